@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.22)
+project(crenel VERSION 0.1.0 LANGUAGES CXX)
+
+option(CRENEL_PYTHON "Build the Python extension" OFF)
+option(CRENEL_TESTS "Build the C++ tests and examples" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CRENEL_CCACHE ccache)
+if(CRENEL_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CRENEL_CCACHE})
+endif()
+
+function(crenel_require package debian_name)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "${package} is missing. Install it: sudo apt-get install ${debian_name}")
+  endif()
+endfunction()
+
+find_package(hwy CONFIG QUIET)
+crenel_require(hwy libhwy-dev)
+find_package(OpenMP QUIET COMPONENTS CXX)
+crenel_require(OpenMP "g++ (or libomp-dev for clang)")
+
+add_compile_options(-Wall -Wextra)
+
+add_library(crenel_highway INTERFACE)
+target_link_libraries(crenel_highway INTERFACE hwy::hwy)
+target_include_directories(crenel_highway INTERFACE src)
+target_compile_options(crenel_highway INTERFACE
+  -include ${PROJECT_SOURCE_DIR}/src/crenel/kernels/cpu/targets.h -fno-math-errno)
+
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/crenel/kernels/*.cpp)
+add_library(crenel_kernels OBJECT ${kernel_sources})
+target_link_libraries(crenel_kernels PRIVATE crenel_highway OpenMP::OpenMP_CXX)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/crenel/*.cpp)
+list(REMOVE_ITEM sources ${kernel_sources})
+add_library(crenel STATIC ${sources} $<TARGET_OBJECTS:crenel_kernels>)
+add_library(crenel::crenel ALIAS crenel)
+target_include_directories(crenel PUBLIC src)
+target_compile_features(crenel PUBLIC cxx_std_20)
+target_link_libraries(crenel INTERFACE $<LINK_ONLY:hwy::hwy> $<LINK_ONLY:OpenMP::OpenMP_CXX>)
+
+if(CRENEL_PYTHON)
+  add_subdirectory(python/bindings)
+endif()
+if(CRENEL_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "crenel/core/device.h"
+#include "crenel/core/ref.h"
+
+namespace crenel {
+
+/// A block of bytes, and a count of the writes to it.
+class Storage final : public RefCounted {
+ public:
+  /// Uninitialised memory, or null if there is not enough.
+  static Ref<Storage> allocate(int64_t bytes, Device device);
+
+  /// Host memory that `owner` keeps alive.
+  static Ref<Storage> borrow(void* data, int64_t bytes, Ref<RefCounted> owner, bool writable);
+
+  ~Storage() override;
+
+  std::byte* data() const { return data_; }
+  int64_t bytes() const { return bytes_; }
+  Device device() const { return device_; }
+  bool writable() const { return writable_; }
+  bool borrowed() const { return static_cast<bool>(owner_); }
+
+  /// Lets backward tell that a tensor it saved has been overwritten.
+  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+
+ private:
+  Storage() = default;
+
+  alignas(16) std::byte small_[32];  // Scalars need no second allocation.
+  std::byte* data_ = small_;
+  int64_t bytes_ = 0;
+  std::atomic<uint64_t> version_{0};
+  Ref<RefCounted> owner_;
+  Device device_ = Device::Cpu;
+  bool writable_ = true;
+};
+
+}  // namespace crenel

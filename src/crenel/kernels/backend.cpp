@@ -1,0 +1,38 @@
+#include "crenel/kernels/backend.h"
+
+#include "crenel/kernels/cpu/kernels.h"
+
+namespace crenel {
+
+const Backend& backend_for(Device /*device*/) {
+  static constexpr Backend kCpu{
+      .copy = cpu::copy,
+      .fill = cpu::fill,
+      .arange = cpu::arange,
+      .to_host = cpu::to_host,
+      .from_host = cpu::from_host,
+      .pointwise = cpu::pointwise,
+      .reduce = cpu::reduce,
+      .arg_reduce = cpu::arg_reduce,
+      .segment_sum = cpu::segment_sum,
+      .segment_repeat = cpu::segment_repeat,
+      .take_rows = cpu::take_rows,
+      .add_rows = cpu::add_rows,
+      .matmul = cpu::matmul,
+      .softmax = cpu::softmax,
+      .softmax_backward = cpu::softmax_backward,
+      .layer_norm = cpu::layer_norm,
+      .layer_norm_backward = cpu::layer_norm_backward,
+      .cross_entropy = cpu::cross_entropy,
+      .cross_entropy_backward = cpu::cross_entropy_backward,
+      .attention = cpu::attention,
+      .attention_backward = cpu::attention_backward,
+      .attention_dropout = cpu::attention_dropout,
+      .random = cpu::random,
+      .dropout = cpu::dropout,
+      .adam_step = cpu::adam_step,
+  };
+  return kCpu;
+}
+
+}  // namespace crenel
