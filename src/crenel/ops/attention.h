@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "crenel/tensor/tensor.h"
+
+namespace crenel {
+
+struct AttentionOptions {
+  /// Optional, for dense input: true where a key is seen, or floats to add to the scores.
+  Tensor attn_mask;
+  double dropout_p = 0;
+  bool is_causal = false;
+  std::optional<double> scale;
+  bool enable_gqa = false;
+};
+
+/// Takes dense [..., H, L, D] or jagged [B, H, j, D], where attention stays within each component.
+/// Forward and backward use memory linear in the tokens.
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options = {});
+
+}  // namespace crenel

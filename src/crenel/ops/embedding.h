@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "crenel/tensor/tensor.h"
+
+namespace crenel {
+
+struct EmbeddingOptions {
+  /// This row gets no gradient in reverse mode.
+  std::optional<int64_t> padding_idx;
+
+  /// Rows that are looked up are first scaled down, in the table itself, to at most this norm.
+  std::optional<double> max_norm;
+  double norm_type = 2;
+
+  /// In reverse mode, divides each row's gradient by the number of times that it was looked up.
+  bool scale_grad_by_freq = false;
+};
+
+Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingOptions& options = {});
+
+}  // namespace crenel

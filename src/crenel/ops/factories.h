@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "crenel/core/scalar.h"
+#include "crenel/ops/conversion.h"
+
+namespace crenel {
+
+Tensor empty(const Shape& shape, DType dtype = default_dtype());
+Tensor zeros(const Shape& shape, DType dtype = default_dtype());
+Tensor ones(const Shape& shape, DType dtype = default_dtype());
+
+/// The dtype defaults to that of `value`. Raises if `value` does not fit it.
+Tensor full(const Shape& shape, const Scalar& value, std::optional<DType> dtype = {});
+
+/// The dtype defaults to int64 if all three are integers.
+Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step = 1,
+              std::optional<DType> dtype = {});
+
+// These keep a jagged tensor's structure. Under `vmap` each sample gets memory of its own.
+Tensor empty_like(const Tensor& input, std::optional<DType> dtype = {},
+                  MemoryFormat format = MemoryFormat::Preserve);
+Tensor zeros_like(const Tensor& input, std::optional<DType> dtype = {},
+                  MemoryFormat format = MemoryFormat::Preserve);
+Tensor ones_like(const Tensor& input, std::optional<DType> dtype = {},
+                 MemoryFormat format = MemoryFormat::Preserve);
+Tensor full_like(const Tensor& input, const Scalar& value, std::optional<DType> dtype = {},
+                 MemoryFormat format = MemoryFormat::Preserve);
+
+}  // namespace crenel

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+#include "crenel/tensor/tensor.h"
+
+// `reduction` is "mean", "sum" or "none".
+namespace crenel {
+
+struct ClassLossOptions {
+  Tensor weight;  // Optional: one per class.
+  int64_t ignore_index = -100;
+  std::string_view reduction = "mean";
+};
+
+/// `input` is [C] or [N, C, ...]. `target` holds class indices, or is a like tensor of
+/// probabilities.
+Tensor cross_entropy(const Tensor& input, const Tensor& target,
+                     const ClassLossOptions& options = {}, double label_smoothing = 0);
+Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options = {});
+Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction = "mean");
+
+}  // namespace crenel
