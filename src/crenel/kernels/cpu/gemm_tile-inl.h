@@ -12,6 +12,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "crenel/kernels/cpu/vector_math-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace crenel::cpu::HWY_NAMESPACE::tile {
 
@@ -29,34 +31,6 @@ inline constexpr int kRows = 6;
 inline constexpr int kVectors = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;
 template <class T>
 inline constexpr int64_t kColumns = kVectors* kLanes<T>;
-
-/// The first `count` lanes, and zeros in the rest. Nothing beyond them is read.
-template <class T>
-HWY_INLINE Vector<T> load_first(const T* source, int64_t count) {
-  const Tag<T> d;
-  if (HWY_LIKELY(count >= kLanes<T>)) return hn::LoadU(d, source);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  T lanes[kLanes<T>] = {};
-  std::copy_n(source, count, lanes);
-  return hn::LoadU(d, lanes);
-#else
-  return hn::MaskedLoad(hn::FirstN(d, count), d, source);
-#endif
-}
-
-/// Nothing beyond the first `count` lanes is read or written.
-template <class T>
-HWY_INLINE void store_first(Vector<T> vector, T* target, int64_t count) {
-  const Tag<T> d;
-  if (HWY_LIKELY(count >= kLanes<T>)) return hn::StoreU(vector, d, target);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  T lanes[kLanes<T>];
-  hn::StoreU(vector, d, lanes);
-  std::copy_n(lanes, count, target);
-#else
-  hn::BlendedStore(vector, hn::FirstN(d, count), d, target);
-#endif
-}
 
 /// A(row, k) is a[row * a_row_stride + k * a_k_stride], and B(k, column) is
 /// b[k * b_row_stride + column], for k below `depth`. B is read in whole vectors, at any alignment.
@@ -208,9 +182,14 @@ template <class T>
 HWY_NOINLINE void pack(const T* source, int64_t k_stride, int64_t column_stride, int64_t depth,
                        int64_t columns, T* panel, int64_t panel_stride) {
   if (column_stride == 1) {
+    const Tag<T> d;
+    const int64_t whole = columns / kLanes<T> * kLanes<T>;
     for (int64_t k = 0; k < depth; ++k, source += k_stride, panel += panel_stride) {
-      for (int64_t column = 0; column < columns; column += kLanes<T>) {
-        hn::StoreU(load_first(source + column, columns - column), Tag<T>(), panel + column);
+      for (int64_t column = 0; column < whole; column += kLanes<T>) {
+        hn::StoreU(hn::LoadU(d, source + column), d, panel + column);
+      }
+      if (whole < columns) {
+        hn::StoreU(load_first(d, source + whole, columns - whole), d, panel + whole);
       }
     }
     return;

@@ -1,0 +1,275 @@
+#include "crenel/kernels/cpu/gemm.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "crenel/kernels/cpu/gemm_block.h"
+#include "crenel/kernels/cpu/parallel.h"
+
+// Note [Splitting a product]
+//
+// A task is one block of one output matrix, over one part of the depth. Each packs its own
+// operands, so no thread waits for another. The grid of blocks suits the number of threads, since
+// it cannot change an element's bits. The parts and steps of the depth can, so they depend on the
+// shapes alone.
+namespace crenel::cpu::gemm {
+namespace {
+
+constexpr int64_t kMaxTileDepth = 384;
+constexpr int64_t kMaxDotDepth = 4096;
+constexpr int64_t kPackedBlockBytes = 288 << 10;
+
+constexpr int64_t kMinPartDepth = 256;
+constexpr int64_t kMaxParts = 64;
+constexpr int64_t kMaxPartialSums = 256 << 10;
+
+// Work is counted in multiply-adds of a full tile. Reading or packing an element costs about as
+// much as `kElementWork` of those.
+constexpr int64_t kElementWork = 8;
+constexpr int64_t kWorkPerThread = 128 << 10;
+
+double work_of(int64_t rows, int64_t columns, int64_t depth) {
+  return static_cast<double>(rows * columns + kElementWork * (rows + columns)) *
+         static_cast<double>(depth + kElementWork);
+}
+
+/// Cuts [0, size) at multiples of `unit` into `count` nearly equal pieces.
+struct Cuts {
+  int64_t size;
+  int64_t unit;
+  int64_t count;
+
+  int64_t units() const { return ceil_div(size, unit); }
+  int64_t start(int64_t piece) const { return std::min(size, units() * piece / count * unit); }
+  int64_t longest() const { return std::min(size, ceil_div(units(), count) * unit); }
+};
+
+/// A small output has too few blocks for many threads, so its depth is split as well. That also
+/// keeps long sums accurate.
+template <class T>
+Cuts cut_depth(const Product<T>& whole, int64_t matrices) {
+  const auto by_work = work_of(whole.rows, whole.columns, whole.depth) / kWorkPerThread;
+  const int64_t most = std::min({whole.depth / kMinPartDepth,
+                                 kMaxPartialSums / (matrices * whole.rows * whole.columns),
+                                 static_cast<int64_t>(std::min<double>(by_work, kMaxParts))});
+  const auto parts = std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(most, 1)));
+  return {whole.depth, 16, static_cast<int64_t>(parts)};
+}
+
+struct Grid {
+  Cuts rows;
+  Cuts columns;
+};
+
+/// The blocks that finish soonest when `threads` share `copies` products like this one.
+template <class T>
+Grid choose_grid(const Product<T>& whole, int64_t copies, int64_t threads) {
+  const int64_t unit_bytes = std::max<int64_t>(whole.depth_step, 1) * kColumnUnit<T> * sizeof(T);
+  Grid grid{{whole.rows, kRowUnit, 1}, {whole.columns, whole.as_dots ? 1 : kColumnUnit<T>, 1}};
+  if (!whole.as_dots) {
+    grid.columns.count = ceil_div(grid.columns.units(), kPackedBlockBytes / unit_bytes);
+  }
+  if (threads == 1) return grid;
+
+  const int64_t fewest_columns = grid.columns.count;
+  Grid best = grid;
+  double least_work = std::numeric_limits<double>::infinity();
+  for (; grid.rows.count <= std::min(threads, grid.rows.units()); ++grid.rows.count) {
+    const int64_t strips = copies * grid.rows.count;
+    const int64_t rounds = ceil_div(strips * fewest_columns, threads);
+    grid.columns.count = std::min(grid.columns.units(), rounds * threads / strips);
+    const double work = static_cast<double>(ceil_div(strips * grid.columns.count, threads)) *
+                        work_of(grid.rows.longest(), grid.columns.longest(), whole.depth);
+    if (work < least_work) {
+      least_work = work;
+      best = grid;
+    }
+  }
+  return best;
+}
+
+/// The stride along dim `-back` of `array` once it is broadcast.
+int64_t broadcast_stride(const Array& array, int64_t back) {
+  return back <= array.dim() && array.size(-back) != 1 ? array.stride(-back) : 0;
+}
+
+/// The first matrix of `array`. The stride of a lone row or column is free, and 1 is the quickest.
+template <class T>
+Matrix<T> first_matrix(const Array& array, int64_t rows, int64_t columns) {
+  if (!array) return {};
+  return {array.data<T>(), rows == 1 ? 1 : broadcast_stride(array, 2),
+          columns == 1 ? 1 : broadcast_stride(array, 1)};
+}
+
+/// The products along the leading dims, which differ only in where their operands start.
+template <class T>
+class Batch {
+ public:
+  Batch(const Array& a, const Array& b, const Epilogue& epilogue, const Array& out) {
+    const Array absent;
+    const Array& addend = epilogue.beta == 0 ? absent : epilogue.addend;
+    const int64_t rows = out.size(-2);
+    const int64_t columns = out.size(-1);
+    const int64_t depth = a.size(-1);
+    first_ = {.rows = rows,
+              .columns = columns,
+              .depth = depth,
+              .a = first_matrix<T>(a, rows, depth),
+              .b = first_matrix<T>(b, depth, columns),
+              .addend = first_matrix<T>(addend, rows, columns),
+              .alpha = static_cast<T>(epilogue.alpha.real()),
+              .beta = static_cast<T>(epilogue.beta.real()),
+              .out = out.data<T>(),
+              .out_stride = columns};
+    for (int64_t back = 3; back <= out.dim(); ++back) {
+      add_dim({out.size(-back), a.stride(-back), b.stride(-back), broadcast_stride(addend, back)});
+    }
+    if (first_.columns == 1) turn_column_into_row();
+    first_.as_dots = first_.rows == 1 && (first_.b.row_stride == 1 || first_.columns == 1) &&
+                     (first_.depth >= 32 || first_.columns == 1);
+  }
+
+  int64_t count() const { return count_; }
+  const Product<T>& first() const { return first_; }
+
+  Product<T> operator[](int64_t index) const {
+    Product<T> product = first_;
+    product.out += index * first_.rows * first_.columns;
+    for (const Dim& dim : dims_) {
+      const int64_t place = index % dim.size;
+      index /= dim.size;
+      product.a.data += place * dim.a_stride;
+      product.b.data += place * dim.b_stride;
+      product.addend.data += place * dim.addend_stride;
+    }
+    return product;
+  }
+
+ private:
+  struct Dim {
+    int64_t size;
+    int64_t a_stride;
+    int64_t b_stride;
+    int64_t addend_stride;
+  };
+
+  /// Matrices that share b are taken as more rows where strides allow, so that b is packed once.
+  void add_dim(const Dim& dim) {
+    if (dim.size == 1) return;
+    const bool shares_b = count_ == 1 && dim.b_stride == 0;
+    if (shares_b && first_.rows == 1) {
+      first_.a.row_stride = dim.a_stride;
+      first_.addend.row_stride = dim.addend_stride;
+      first_.rows = dim.size;
+    } else if (shares_b && dim.a_stride == first_.rows * first_.a.row_stride &&
+               dim.addend_stride == first_.rows * first_.addend.row_stride) {
+      first_.rows *= dim.size;
+    } else {
+      dims_.push_back(dim);
+      count_ *= dim.size;
+    }
+  }
+
+  /// A column fills one lane of each vector; its transpose has the same memory and fills them all.
+  void turn_column_into_row() {
+    std::swap(first_.a, first_.b);
+    for (Matrix<T>* matrix : {&first_.a, &first_.b, &first_.addend}) *matrix = matrix->transposed();
+    for (Dim& dim : dims_) std::swap(dim.a_stride, dim.b_stride);
+    std::swap(first_.rows, first_.columns);
+    first_.out_stride = first_.columns;
+  }
+
+  Product<T> first_;
+  SmallVector<Dim, 4> dims_;  // Innermost first.
+  int64_t count_ = 1;
+};
+
+template <class T>
+Product<T> block_of(Product<T> product, const Grid& grid, int64_t block) {
+  const int64_t down = block / grid.columns.count;
+  const int64_t across = block % grid.columns.count;
+  const int64_t row = grid.rows.start(down);
+  const int64_t column = grid.columns.start(across);
+  product.rows = grid.rows.start(down + 1) - row;
+  product.columns = grid.columns.start(across + 1) - column;
+  product.a = product.a.from(row, 0);
+  product.b = product.b.from(0, column);
+  if (product.addend.data) product.addend = product.addend.from(row, column);
+  product.out += row * product.out_stride + column;
+  return product;
+}
+
+template <class T>
+void add_partial_sums(const T* partial_sums, int64_t count, int64_t size, T* out) {
+  parallel_for(size, ceil_div(kWorkPerThread / kElementWork, count),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t part = 0; part < count; ++part) {
+                   const T* terms = partial_sums + part * size;
+#pragma omp simd
+                   for (int64_t i = begin; i < end; ++i) out[i] += terms[i];
+                 }
+               });
+}
+
+/// See Note [Splitting a product].
+template <class T>
+void multiply_batch(const Batch<T>& batch, DType dtype) {
+  Product<T> largest = batch.first();
+  T* const out = largest.out;
+  const int64_t out_size = batch.count() * largest.rows * largest.columns;
+  const Cuts parts = cut_depth(largest, batch.count());
+  largest.depth = parts.longest();
+  const int64_t steps = ceil_div(largest.depth, largest.as_dots ? kMaxDotDepth : kMaxTileDepth);
+  largest.depth_step = Cuts{largest.depth, 16, std::max<int64_t>(steps, 1)}.longest();
+
+  const int64_t copies = batch.count() * parts.count;
+  const double work =
+      static_cast<double>(copies) * work_of(largest.rows, largest.columns, largest.depth);
+  const auto shares = static_cast<int64_t>(std::clamp(work / kWorkPerThread, 1.0, 1e6));
+  const int64_t threads = std::min(shares, get_num_threads());
+  const Grid grid = choose_grid(largest, copies, threads);
+  const int64_t blocks = grid.rows.count * grid.columns.count;
+  largest.columns = grid.columns.longest();
+
+  const int64_t scratch_per_thread = scratch_size(largest);
+  const Array memory =
+      Array::empty({threads * scratch_per_thread + (parts.count - 1) * out_size}, dtype);
+  T* const partial_sums = memory.data<T>() + threads * scratch_per_thread;
+
+  const auto run_task = [&](int64_t task, T* scratch) {
+    const int64_t part = task / blocks % parts.count;
+    Product<T> block = block_of(batch[task / blocks / parts.count], grid, task % blocks);
+    const int64_t k = parts.start(part);
+    block.depth = parts.start(part + 1) - k;
+    block.depth_step = largest.depth_step;
+    block.a = block.a.from(0, k);
+    block.b = block.b.from(k, 0);
+    if (part > 0) {
+      block.addend = {};
+      block.out = partial_sums + (part - 1) * out_size + (block.out - out);
+    }
+    multiply_block(block, scratch);
+  };
+  // Small tasks are handed out in runs.
+  const Cuts runs{copies * blocks, 1, std::min({copies * blocks, shares, 64 * threads})};
+  parallel_tasks(runs.count, threads, [&](int64_t run, int64_t worker) {
+    const int64_t end = runs.start(run + 1);
+    for (int64_t task = runs.start(run); task < end; ++task) {
+      run_task(task, memory.data<T>() + worker * scratch_per_thread);
+    }
+  });
+  if (parts.count > 1) add_partial_sums(partial_sums, parts.count - 1, out_size, out);
+}
+
+}  // namespace
+
+void multiply(const Array& a, const Array& b, const Epilogue& epilogue, const Array& out) {
+  if (out.dtype() == DType::Float32) {
+    multiply_batch(Batch<float>(a, b, epilogue, out), out.dtype());
+  } else {
+    multiply_batch(Batch<double>(a, b, epilogue, out), out.dtype());
+  }
+}
+
+}  // namespace crenel::cpu::gemm
