@@ -116,20 +116,12 @@ class LoopNest {
       for (int64_t k = 0; k < block.operands; ++k) {
         std::swap(block.planes[k].row_stride, block.planes[k].column_stride);
       }
-      visit_tiles(block, kShortRow, kStripLength, body);
+      block.for_each_part(kShortRow, kStripLength, body);
     } else if (transposes_) {
-      visit_tiles(block, kTransposeTile, block.rows < kShortRow ? kStripLength : kTransposeTile,
-                  body);
+      block.for_each_part(kTransposeTile, block.rows < kShortRow ? kStripLength : kTransposeTile,
+                          body);
     } else {
       body(block);
-    }
-  }
-
-  static void visit_tiles(const Block& block, int64_t rows, int64_t columns, Body body) {
-    for (int64_t row = 0; row < block.rows; row += rows) {
-      for (int64_t column = 0; column < block.columns; column += columns) {
-        body(block.part(row, column, rows, columns));
-      }
     }
   }
 
@@ -161,12 +153,17 @@ int64_t contiguous_count(const Array& array) {
 
 }  // namespace
 
-Block Block::part(int64_t row, int64_t column, int64_t max_rows, int64_t max_columns) const {
-  Block result = *this;
-  for (int64_t k = 0; k < operands; ++k) result.planes[k].data = planes[k].at(row, column);
-  result.rows = std::min(max_rows, rows - row);
-  result.columns = std::min(max_columns, columns - column);
-  return result;
+void Block::for_each_part(int64_t max_rows, int64_t max_columns, Body body) const {
+  if (rows <= max_rows && columns <= max_columns) return body(*this);
+  Block part = *this;
+  for (int64_t row = 0; row < rows; row += max_rows) {
+    part.rows = std::min(max_rows, rows - row);
+    for (int64_t column = 0; column < columns; column += max_columns) {
+      part.columns = std::min(max_columns, columns - column);
+      for (int64_t k = 0; k < operands; ++k) part.planes[k].data = planes[k].at(row, column);
+      body(part);
+    }
+  }
 }
 
 void for_each_block(std::span<const Array* const> inputs, const Array& out, int64_t grain,

@@ -19,6 +19,11 @@ struct Plane {
   std::byte* at(int64_t row, int64_t column) const {
     return data + (row * row_stride + column * column_stride) * itemsize(dtype);
   }
+
+  template <class T>
+  T* row(int64_t index) const {
+    return reinterpret_cast<T*>(data) + index * row_stride;
+  }
 };
 
 inline constexpr int kMaxOperands = 4;
@@ -30,8 +35,9 @@ struct Block {
   int64_t rows;
   int64_t columns;
 
-  /// The part that starts at (row, column), cut off at the block's edges.
-  Block part(int64_t row, int64_t column, int64_t max_rows, int64_t max_columns) const;
+  /// Cuts the block into parts of at most this size, row by row.
+  void for_each_part(int64_t max_rows, int64_t max_columns,
+                     FunctionRef<void(const Block&)> body) const;
 };
 
 /// Covers `out`, and the inputs broadcast to it, with blocks, each element once. Rows are as long

@@ -1,0 +1,72 @@
+#include <algorithm>
+
+#include "crenel/core/error.h"
+#include "crenel/kernels/cpu/kernels.h"
+#include "crenel/kernels/cpu/pointwise_loop.h"
+
+namespace crenel::cpu {
+namespace {
+
+/// The tiles of all operands fit in the first-level cache together.
+constexpr int64_t kTileBytes = 4096;
+
+bool needs_tile(const Plane& plane, DType compute) {
+  return plane.dtype != compute || plane.column_stride > 1;
+}
+
+/// Runs a block of at most one tile, converting the operands that the loop cannot use as they are.
+void run_tile(const PointwiseLoop& loop, DType compute, Block block) {
+  alignas(64) std::byte tiles[kMaxOperands][kTileBytes];
+  const Plane out = block.planes[0];
+  for (int64_t k = 0; k < block.operands; ++k) {
+    const Plane plane = block.planes[k];
+    if (!needs_tile(plane, compute)) continue;
+    // What is broadcast stays so, and is converted once.
+    const int64_t rows = plane.row_stride == 0 ? 1 : block.rows;
+    const int64_t columns = plane.column_stride == 0 ? 1 : block.columns;
+    block.planes[k] = {tiles[k], compute, rows == 1 ? 0 : columns, plane.column_stride != 0};
+    if (k > 0) convert_plane(plane, block.planes[k], rows, columns);
+  }
+  loop.run(block);
+  if (needs_tile(out, compute)) convert_plane(block.planes[0], out, block.rows, block.columns);
+}
+
+void run_block(const PointwiseLoop& loop, DType compute, const Block& block) {
+  const auto* planes = block.planes.data();
+  if (std::none_of(planes, planes + block.operands,
+                   [&](const Plane& plane) { return needs_tile(plane, compute); })) {
+    return loop.run(block);
+  }
+  const int64_t capacity = kTileBytes / itemsize(compute);
+  const int64_t rows = block.rows > 1 && block.columns < capacity ? capacity / block.columns : 1;
+  block.for_each_part(rows, capacity, [&](const Block& part) { run_tile(loop, compute, part); });
+}
+
+void check_divisor(const Array& divisor) {
+  constexpr int64_t kLength = kTileBytes / sizeof(int64_t);
+  for_each_block({}, divisor, /*grain=*/32768, [](const Block& block) {
+    block.for_each_part(1, kLength, [](const Block& part) {
+      int64_t values[kLength];
+      const Plane tile{reinterpret_cast<std::byte*>(values), DType::Int64, 0, 1};
+      convert_plane(part.planes[0], tile, 1, part.columns);
+      CRENEL_CHECK(std::count(values, values + part.columns, 0) == 0, RuntimeError,
+                   "ZeroDivisionError: an integer divisor is 0. Remove the zeros, or convert an ",
+                   "operand to a floating dtype to get inf or nan.");
+    });
+  });
+}
+
+}  // namespace
+
+void pointwise(PointwiseOp op, DType compute, std::span<const Array* const> inputs,
+               const Array& out) {
+  PointwiseLoop loop = is_floating(compute) ? vector_loop(op, compute) : PointwiseLoop();
+  if (loop.run == nullptr) loop = scalar_loop(op, compute);
+  CRENEL_CHECK(loop.run != nullptr, NotImplementedError, "not implemented for operands that are ",
+               "computed in ", compute, ". Convert them to another dtype first.");
+  if (loop.divides_integers && out.numel() > 0) check_divisor(*inputs[1]);
+  for_each_block(inputs, out, loop.grain,
+                 [&](const Block& block) { run_block(loop, compute, block); });
+}
+
+}  // namespace crenel::cpu
