@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "crenel/core/scalar.h"
+#include "crenel/tensor/tensor.h"
+
+/// Each function overwrites its tensor without recording a graph, and returns it.
+namespace crenel::nn::init {
+
+/// The factor on the weights' deviation that keeps the variance steady through `nonlinearity`.
+/// `slope` is that of "leaky_relu" below zero, 0.01 by default.
+double calculate_gain(std::string_view nonlinearity, std::optional<double> slope = {});
+
+Tensor constant_(const Tensor& tensor, const Scalar& value);
+Tensor uniform_(const Tensor& tensor, double from = 0, double to = 1);
+Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
+
+// These take a weight laid out [outputs, inputs, ...].
+
+Tensor xavier_uniform_(const Tensor& weight, double gain = 1);
+Tensor xavier_normal_(const Tensor& weight, double gain = 1);
+
+/// `mode` is "fan_in", to keep the variance of activations, or "fan_out", for that of gradients.
+Tensor kaiming_uniform_(const Tensor& weight, double slope = 0, std::string_view mode = "fan_in",
+                        std::string_view nonlinearity = "leaky_relu");
+Tensor kaiming_normal_(const Tensor& weight, double slope = 0, std::string_view mode = "fan_in",
+                       std::string_view nonlinearity = "leaky_relu");
+
+/// A linear layer's default: both uniform within 1 / sqrt(inputs). `bias` is optional.
+void linear_(const Tensor& weight, const Tensor& bias);
+
+/// An embedding's default: standard normal, with zeros in the padding row.
+void embedding_(const Tensor& table, std::optional<int64_t> padding_idx);
+
+}  // namespace crenel::nn::init
