@@ -1,0 +1,236 @@
+#include "crenel/kernels/cpu/row_folder.h"
+
+#include <bit>
+#include <limits>
+
+#include "crenel/kernels/cpu/rows.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "crenel/kernels/cpu/row_folder.cpp"
+#include <hwy/foreach_target.h>
+
+#include "crenel/kernels/cpu/row_loops-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace crenel::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class T, Reduce kOp>
+struct Fold {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  using Limits = std::numeric_limits<T>;
+  static constexpr D d{};
+
+  static HWY_INLINE V identity() {
+    if (kOp == Reduce::sum) return hn::Zero(d);
+    if (kOp == Reduce::min)
+      return hn::Set(d, Limits::is_iec559 ? Limits::infinity() : Limits::max());
+    return hn::Set(d, Limits::is_iec559 ? -Limits::infinity() : Limits::min());
+  }
+
+  static HWY_INLINE V combine(V a, V b) {
+    if (kOp == Reduce::sum) return hn::Add(a, b);
+    return kOp == Reduce::max ? maximum(a, b) : minimum(a, b);
+  }
+
+  static HWY_INLINE T combine_lanes(V v) {
+    if (kOp == Reduce::sum) return hn::GetLane(hn::SumOfLanes(d, v));
+    if (!hn::AllTrue(d, hn::Eq(v, v))) return Limits::quiet_NaN();
+    return hn::GetLane(kOp == Reduce::max ? hn::MaxOfLanes(d, v) : hn::MinOfLanes(d, v));
+  }
+
+  template <int kCount>
+  static HWY_INLINE V tree(const T* x) {
+    if constexpr (kCount == 1) {
+      return hn::LoadU(d, x);
+    } else {
+      return combine(tree<kCount / 2>(x), tree<kCount / 2>(x + kCount / 2 * hn::Lanes(d)));
+    }
+  }
+
+  static HWY_NOINLINE T fold_run(const T* x, int64_t count) {
+    const int64_t step = 8 * hn::Lanes(d);
+    if (count > 16 * step) {
+      const int64_t half = divide_up(count / 2, step) * step;
+      const T first = fold_run(x, half);
+      const T second = fold_run(x + half, count - half);
+      return hn::GetLane(combine(hn::Set(d, first), hn::Set(d, second)));
+    }
+    V result = identity();
+    int64_t i = 0;
+    for (; i + step <= count; i += step) result = combine(result, tree<8>(x + i));
+    for_each_vector(d, i, count, [&](auto at) CRENEL_VECTOR_BODY {
+      result = combine(result, at.within_row(at.load(x), identity()));
+    });
+    return combine_lanes(result);
+  }
+
+  static void run(const std::byte* first, int64_t count, std::byte* out) {
+    *reinterpret_cast<T*>(out) = fold_run(reinterpret_cast<const T*>(first), count);
+  }
+
+  static void rows(const std::byte* const* rows, int64_t count, int64_t bytes, std::byte* result) {
+    const int64_t lanes = hn::Lanes(d);
+    const int64_t width = bytes / int64_t{sizeof(T)};
+    T* out = reinterpret_cast<T*>(result);
+    int64_t i = 0;
+    for (; i + 4 * lanes <= width; i += 4 * lanes) {
+      V folded[4] = {identity(), identity(), identity(), identity()};
+      for (int64_t r = 0; r < count; ++r) {
+        const T* x = reinterpret_cast<const T*>(rows[r]) + i;
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; ++k) folded[k] = combine(folded[k], hn::LoadU(d, x + k * lanes));
+      }
+#pragma GCC unroll 4
+      for (int k = 0; k < 4; ++k) hn::StoreU(folded[k], d, out + i + k * lanes);
+    }
+    for_each_vector(d, i, width, [&](auto at) CRENEL_VECTOR_BODY {
+      V folded = identity();
+      for (int64_t r = 0; r < count; ++r) {
+        folded = combine(folded, at.load(reinterpret_cast<const T*>(rows[r])));
+      }
+      at.store(folded, out);
+    });
+  }
+
+  static constexpr FoldLoops kLoops{run, rows};
+};
+
+template <class T>
+FoldLoops loops_of_type(Reduce op) {
+  if (op == Reduce::sum) return Fold<T, Reduce::sum>::kLoops;
+  return op == Reduce::max ? Fold<T, Reduce::max>::kLoops : Fold<T, Reduce::min>::kLoops;
+}
+
+FoldLoops fold_loops(Reduce op, DType compute) {
+  switch (compute) {
+    case DType::Int64: return loops_of_type<int64_t>(op);
+    case DType::Float32: return loops_of_type<float>(op);
+    case DType::Float64: return loops_of_type<double>(op);
+    default: return {nullptr, Fold<double, Reduce::sum>::rows};
+  }
+}
+
+}  // namespace
+}  // namespace crenel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace crenel::cpu {
+namespace {
+
+HWY_EXPORT(fold_loops);
+
+/// So many rows are added one after another, which bounds that part of the rounding error.
+constexpr int64_t kRowsInOrder = 16;
+constexpr int64_t kStripBytes = 4096;
+
+/// `fold_packed` takes this much of rows of any width.
+constexpr int64_t kPackedBytes = kRowsInOrder * kStripBytes / 2;
+constexpr int64_t kBufferBytes = kPackedBytes / 2;
+
+void fold_strided(const FoldLoops& loops, const std::byte* first, int64_t count, int64_t step,
+                  int64_t bytes, std::byte* out) {
+  const std::byte* rows[kRowsInOrder];
+  for (int64_t r = 0; r < count; ++r) rows[r] = first + r * step;
+  loops.rows(rows, count, bytes, out);
+}
+
+void fold_into(const FoldLoops& loops, const std::byte* more, int64_t bytes, std::byte* out) {
+  const std::byte* rows[] = {out, more};
+  loops.rows(rows, 2, bytes, out);
+}
+
+}  // namespace
+
+RowFolder::RowFolder(Reduce op, DType source, DType compute, int64_t width, int64_t row_stride,
+                     int64_t column_stride)
+    : loops_(HWY_DYNAMIC_DISPATCH(fold_loops)(op, compute)),
+      source_size_(itemsize(source)),
+      compute_size_(itemsize(compute)),
+      row_stride_(row_stride),
+      column_stride_(width == 1 ? row_stride : column_stride),
+      strip_width_(width) {
+  if (source != compute || column_stride_ != 1) convert_ = converter(source, compute);
+  if (width * compute_size_ > kStripBytes) {
+    // Strips of nearly equal width keep threads equally busy.
+    const int64_t strips = divide_up(width * compute_size_, kStripBytes);
+    strip_width_ = divide_up(width, 64 * strips) * 64;
+  }
+}
+
+int64_t RowFolder::tile_rows() const {
+  return std::max<int64_t>(64, rows_per_thread(strip_width_));
+}
+
+void RowFolder::fold(const std::byte* first, int64_t count, int64_t width, std::byte* out,
+                     const int64_t* places) const {
+  const int64_t bytes = width * compute_size_;
+  if (convert_ != nullptr) {
+    if (count * bytes <= kBufferBytes) return fold_converted(first, count, width, out, places);
+  } else if (places != nullptr) {
+    if (count <= kRowsInOrder) {
+      const std::byte* rows[kRowsInOrder];
+      for (int64_t r = 0; r < count; ++r) rows[r] = first + places[r] * source_size_;
+      return loops_.rows(rows, count, bytes, out);
+    }
+  } else if (row_stride_ == 1 && width == 1 && loops_.run != nullptr) {
+    return loops_.run(first, count, out);
+  } else if (count <= kRowsInOrder) {
+    return fold_strided(loops_, first, count, row_stride_ * source_size_, bytes, out);
+  } else if (row_stride_ == width && count * bytes <= kPackedBytes) {
+    return fold_packed(first, count, bytes, out);
+  }
+  fold_halves(first, count, width, out, places);
+}
+
+[[gnu::noinline]] void RowFolder::fold_halves(const std::byte* first, int64_t count, int64_t width,
+                                              std::byte* out, const int64_t* places) const {
+  alignas(64) std::byte second[kStripBytes];
+  const auto half = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count - 1)));
+  fold(first, half, width, out, places);
+  if (places != nullptr) {
+    fold(first, count - half, width, second, places + half);
+  } else {
+    fold(first + half * row_stride_ * source_size_, count - half, width, second);
+  }
+  fold_into(loops_, second, width * compute_size_, out);
+}
+
+[[gnu::noinline]] void RowFolder::fold_converted(const std::byte* first, int64_t count,
+                                                 int64_t width, std::byte* out,
+                                                 const int64_t* places) const {
+  alignas(64) std::byte buffer[kBufferBytes];
+  const int64_t bytes = width * compute_size_;
+  if (places == nullptr && row_stride_ == width * column_stride_) {
+    convert_(first, column_stride_, buffer, 1, count * width);
+  } else {
+    for (int64_t r = 0; r < count; ++r) {
+      const int64_t place = places != nullptr ? places[r] : r * row_stride_;
+      convert_(first + place * source_size_, column_stride_, buffer + r * bytes, 1, width);
+    }
+  }
+  if (width == 1 && loops_.run != nullptr) return loops_.run(buffer, count, out);
+  if (count <= kRowsInOrder) return fold_strided(loops_, buffer, count, bytes, bytes, out);
+  fold_packed(buffer, count, bytes, out);
+}
+
+/// Rows without gaps are taken several to a wider row, so that narrow ones still fill vectors.
+[[gnu::noinline]] void RowFolder::fold_packed(const std::byte* first, int64_t count, int64_t bytes,
+                                              std::byte* out) const {
+  alignas(64) std::byte wide[kStripBytes];
+  const auto least = static_cast<uint64_t>(divide_up(count, kRowsInOrder));
+  const auto together = static_cast<int64_t>(std::bit_ceil(least));
+  int64_t wide_bytes = together * bytes;
+  const int64_t whole = count / together;
+  fold_strided(loops_, first, whole, wide_bytes, wide_bytes, wide);
+  fold_into(loops_, first + whole * wide_bytes, count % together * bytes, wide);
+  for (wide_bytes /= 2; wide_bytes > bytes; wide_bytes /= 2) {
+    fold_into(loops_, wide + wide_bytes, wide_bytes, wide);
+  }
+  fold_strided(loops_, wide, 2, bytes, bytes, out);
+}
+
+}  // namespace crenel::cpu
+#endif

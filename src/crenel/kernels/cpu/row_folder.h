@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "crenel/kernels/backend.h"
+#include "crenel/kernels/cpu/convert.h"
+
+namespace crenel::cpu {
+
+/// The vector loops of one reduction in one dtype.
+struct FoldLoops {
+  /// Folds `count` adjacent elements into one. Null for complex numbers.
+  void (*run)(const std::byte* first, int64_t count, std::byte* out);
+  /// Folds contiguous rows of `bytes` each, in order. `out` may be one of them.
+  void (*rows)(const std::byte* const* rows, int64_t count, int64_t bytes, std::byte* out);
+};
+
+/// Folds rows into one on the calling thread, pairwise: the inner loop of every reduction.
+/// It converts and gathers through a small buffer, so the rows may have any dtype and strides.
+class RowFolder {
+ public:
+  /// For rows of `width` elements, at least one. Strides count elements of `source`.
+  RowFolder(Reduce op, DType source, DType compute, int64_t width, int64_t row_stride,
+            int64_t column_stride);
+
+  /// The most columns that one call takes. Wider rows are folded a strip at a time.
+  int64_t strip_width() const { return strip_width_; }
+
+  /// The most rows of a strip that are one thread's job. Split longer folds at fixed rows.
+  int64_t tile_rows() const;
+
+  /// Writes `width` contiguous results in the compute dtype; the sum of no rows is zero.
+  /// If `places` is given, row i starts `places[i]` elements after `first`.
+  void fold(const std::byte* first, int64_t count, int64_t width, std::byte* out,
+            const int64_t* places = nullptr) const;
+
+ private:
+  void fold_halves(const std::byte* first, int64_t count, int64_t width, std::byte* out,
+                   const int64_t* places) const;
+  void fold_converted(const std::byte* first, int64_t count, int64_t width, std::byte* out,
+                      const int64_t* places) const;
+  void fold_packed(const std::byte* first, int64_t count, int64_t bytes, std::byte* out) const;
+
+  FoldLoops loops_;
+  Converter convert_ = nullptr;  // Null if the rows can be read where they are.
+  int64_t source_size_;
+  int64_t compute_size_;
+  int64_t row_stride_;
+  int64_t column_stride_;
+  int64_t strip_width_;
+};
+
+}  // namespace crenel::cpu
