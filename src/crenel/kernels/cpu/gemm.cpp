@@ -16,11 +16,10 @@
 namespace crenel::cpu::gemm {
 namespace {
 
-constexpr int64_t kMaxTileDepth = 384;
-constexpr int64_t kMaxDotDepth = 4096;
+// About half of a small second-level cache.
 constexpr int64_t kPackedBlockBytes = 288 << 10;
 
-constexpr int64_t kMinPartDepth = 256;
+constexpr int64_t kMinPartDepth = 512;
 constexpr int64_t kMaxParts = 64;
 constexpr int64_t kMaxPartialSums = 256 << 10;
 
@@ -32,6 +31,34 @@ constexpr int64_t kWorkPerThread = 128 << 10;
 double work_of(int64_t rows, int64_t columns, int64_t depth) {
   return static_cast<double>(rows * columns + kElementWork * (rows + columns)) *
          static_cast<double>(depth + kElementWork);
+}
+
+template <class T>
+Method choose_method(const Product<T>& whole) {
+  const Matrix<T>& a = whole.a;
+  const Matrix<T>& b = whole.b;
+  if (whole.depth <= 16 && whole.rows * whole.columns * (whole.depth + 2) <= 128) {
+    return Method::scalars;
+  }
+  if (whole.rows == 1 && (whole.columns == 1 || (b.row_stride == 1 && whole.depth >= 32))) {
+    return Method::dots;
+  }
+  if (whole.rows <= 3 * kRowUnit && b.column_stride == 1) return Method::tiles_streaming_b;
+  // A transposed strip touches a cache line for each term. That matters only if those lines are far
+  // apart, and so compete for cache sets, and if the strip is used for many tiles.
+  constexpr int64_t kNear = 2 * kColumnUnit<T>;
+  const bool scattered = a.row_stride > 1 || (a.column_stride > kNear && whole.columns > kNear);
+  return a.column_stride > 1 && scattered ? Method::tiles_packing_a : Method::tiles;
+}
+
+/// Long steps store the sums less often; short ones keep an operand with long strides in the cache.
+template <class T>
+int64_t longest_step(const Product<T>& whole) {
+  if (whole.method == Method::dots) return 4096;
+  if (whole.method == Method::tiles_packing_a) return 192;
+  if (whole.method == Method::tiles_streaming_b && whole.b.row_stride > 2 * kColumnUnit<T>)
+    return 16;
+  return whole.a.column_stride > 1 ? 96 : 384;
 }
 
 /// Cuts [0, size) at multiples of `unit` into `count` nearly equal pieces.
@@ -50,7 +77,7 @@ struct Cuts {
 template <class T>
 Cuts cut_depth(const Product<T>& whole, int64_t matrices) {
   const auto by_work = work_of(whole.rows, whole.columns, whole.depth) / kWorkPerThread;
-  const int64_t most = std::min({whole.depth / kMinPartDepth,
+  const int64_t most = std::min({whole.depth / std::max(kMinPartDepth, longest_step(whole)),
                                  kMaxPartialSums / (matrices * whole.rows * whole.columns),
                                  static_cast<int64_t>(std::min<double>(by_work, kMaxParts))});
   const auto parts = std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(most, 1)));
@@ -66,21 +93,22 @@ struct Grid {
 template <class T>
 Grid choose_grid(const Product<T>& whole, int64_t copies, int64_t threads) {
   const int64_t unit_bytes = std::max<int64_t>(whole.depth_step, 1) * kColumnUnit<T> * sizeof(T);
-  Grid grid{{whole.rows, kRowUnit, 1}, {whole.columns, whole.as_dots ? 1 : kColumnUnit<T>, 1}};
-  if (!whole.as_dots) {
-    grid.columns.count = ceil_div(grid.columns.units(), kPackedBlockBytes / unit_bytes);
-  }
+  const bool as_dots = whole.method == Method::dots;
+  Grid grid{{whole.rows, kRowUnit, 1}, {whole.columns, as_dots ? 1 : kColumnUnit<T>, 1}};
+  if (!as_dots) grid.columns.count = ceil_div(grid.columns.units(), kPackedBlockBytes / unit_bytes);
   if (threads == 1) return grid;
 
   const int64_t fewest_columns = grid.columns.count;
   Grid best = grid;
   double least_work = std::numeric_limits<double>::infinity();
-  for (; grid.rows.count <= std::min(threads, grid.rows.units()); ++grid.rows.count) {
+  for (; grid.rows.count <= std::min(threads + 6, grid.rows.units()); ++grid.rows.count) {
     const int64_t strips = copies * grid.rows.count;
     const int64_t rounds = ceil_div(strips * fewest_columns, threads);
     grid.columns.count = std::min(grid.columns.units(), rounds * threads / strips);
-    const double work = static_cast<double>(ceil_div(strips * grid.columns.count, threads)) *
-                        work_of(grid.rows.longest(), grid.columns.longest(), whole.depth);
+    // Threads differ in speed, which leaves some idle for part of a task. That favours more tasks.
+    const double work =
+        (static_cast<double>(ceil_div(strips * grid.columns.count, threads)) + 0.08) *
+        work_of(grid.rows.longest(), grid.columns.longest(), whole.depth);
     if (work < least_work) {
       least_work = work;
       best = grid;
@@ -126,8 +154,7 @@ class Batch {
       add_dim({out.size(-back), a.stride(-back), b.stride(-back), broadcast_stride(addend, back)});
     }
     if (first_.columns == 1) turn_column_into_row();
-    first_.as_dots = first_.rows == 1 && (first_.b.row_stride == 1 || first_.columns == 1) &&
-                     (first_.depth >= 32 || first_.columns == 1);
+    first_.method = choose_method(first_);
   }
 
   int64_t count() const { return count_; }
@@ -220,7 +247,7 @@ void multiply_batch(const Batch<T>& batch, DType dtype) {
   const int64_t out_size = batch.count() * largest.rows * largest.columns;
   const Cuts parts = cut_depth(largest, batch.count());
   largest.depth = parts.longest();
-  const int64_t steps = ceil_div(largest.depth, largest.as_dots ? kMaxDotDepth : kMaxTileDepth);
+  const int64_t steps = ceil_div(largest.depth, longest_step(largest));
   largest.depth_step = Cuts{largest.depth, 16, std::max<int64_t>(steps, 1)}.longest();
 
   const int64_t copies = batch.count() * parts.count;
@@ -238,6 +265,11 @@ void multiply_batch(const Batch<T>& batch, DType dtype) {
   T* const partial_sums = memory.data<T>() + threads * scratch_per_thread;
 
   const auto run_task = [&](int64_t task, T* scratch) {
+    if (blocks * parts.count == 1) {
+      Product<T> whole = batch[task];
+      whole.depth_step = largest.depth_step;
+      return multiply_block(whole, scratch);
+    }
     const int64_t part = task / blocks % parts.count;
     Product<T> block = block_of(batch[task / blocks / parts.count], grid, task % blocks);
     const int64_t k = parts.start(part);

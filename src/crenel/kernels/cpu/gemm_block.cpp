@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "crenel/kernels/cpu/gemm_lookahead.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "crenel/kernels/cpu/gemm_block.cpp"
 #include <hwy/foreach_target.h>
@@ -22,7 +24,9 @@ HWY_BEFORE_NAMESPACE();
 namespace crenel::cpu::HWY_NAMESPACE {
 namespace {
 
+using gemm::Lookahead;
 using gemm::Matrix;
+using gemm::Method;
 using gemm::Product;
 using tile::kColumns;
 using tile::kLanes;
@@ -30,176 +34,224 @@ using tile::kRows;
 
 static_assert(gemm::kRowUnit == kRows && gemm::kColumnUnit<float> % kColumns<float> == 0);
 
-/// Fetches a matrix into the cache a little at a time. The processor's own prefetcher starts afresh
-/// on each short row, and the tiles would wait for it.
-class Lookahead {
- public:
-  Lookahead() = default;
-
-  /// Takes `calls` calls of `advance` over `count` runs of `length` elements, `stride` apart.
-  template <class T>
-  Lookahead(const T* start, int64_t count, int64_t stride, int64_t length, int64_t calls)
-      : run_(reinterpret_cast<const char*>(start)),
-        runs_left_(count),
-        stride_(stride * sizeof(T)),
-        length_(length * sizeof(T)),
-        lines_per_call_(gemm::ceil_div(count * (length_ / kLine + 1), calls)) {}
-
-  HWY_INLINE void advance() {
-    for (int64_t line = 0; line < lines_per_call_ && runs_left_ > 0; ++line) {
-      __builtin_prefetch(run_ + offset_, 0, 2);
-      offset_ += kLine;
-      if (offset_ > length_) {
-        offset_ = 0;
-        run_ += stride_;
-        --runs_left_;
-      }
-    }
-  }
-
- private:
-  static constexpr int64_t kLine = 64;
-  const char* run_ = nullptr;
-  int64_t runs_left_ = 0;
-  int64_t stride_ = 0;
-  int64_t length_ = 0;
-  int64_t lines_per_call_ = 0;
-  int64_t offset_ = 0;
-};
-
-/// out = alpha * sums + addend, in whole vectors.
+/// Tiles side by side: a strip of A times consecutive panels of B.
 template <class T>
-struct TileTarget {
+struct TileRow {
+  tile::Operands<T> in;
+  int64_t b_step;  // From one panel to the next.
+  int64_t rows;
   T alpha;
-  const T* addend;
-  int64_t addend_stride;
+  Matrix<T> addend;
+  int64_t addend_step;
   T* out;
   int64_t out_stride;
+
+  void advance(int64_t tiles) {
+    in.b += tiles * b_step;
+    addend.data += tiles * addend_step;
+    out += tiles * kColumns<T>;
+  }
 };
 
+/// The parts of both operands that will be read next.
+struct Upcoming {
+  Lookahead a;
+  Lookahead b;
+};
+
+/// out = alpha * sums + addend, for whole vectors and an addend with contiguous rows.
 template <class T>
-HWY_NOINLINE void multiply_tile(const tile::Operands<T>& in, int64_t rows, int64_t vectors,
-                                const TileTarget<T>& target) {
+HWY_NOINLINE void multiply_tiles(const TileRow<T>& first, int64_t vectors, Upcoming& upcoming) {
   const tile::Tag<T> d;
-  const TileTarget<T> to = target;
-  tile::multiply(in, rows, vectors, [&](int64_t row, int64_t column, auto sums) HWY_ATTR {
-    const auto addend = hn::LoadU(d, to.addend + row * to.addend_stride + column);
-    hn::StoreU(hn::MulAdd(hn::Set(d, to.alpha), sums, addend), d,
-               to.out + row * to.out_stride + column);
-  });
+  for (TileRow<T> at = first; vectors > 0; vectors -= tile::kVectors, at.advance(1)) {
+    upcoming.a.advance();
+    upcoming.b.advance();
+    HWY_UNROLL(8)
+    for (int64_t row = 0; row < kRows; ++row) {
+      HWY_UNROLL(4)
+      for (int64_t column = 0; column < kColumns<T>; column += gemm::kCacheLine / sizeof(T)) {
+        __builtin_prefetch(at.out + row * at.out_stride + column, /*for writing*/ 1);
+      }
+    }
+    tile::multiply(at.in, at.rows, vectors, [&](int64_t row, int64_t column, auto sums) HWY_ATTR {
+      const auto addend = hn::LoadU(d, at.addend.data + row * at.addend.row_stride + column);
+      hn::StoreU(hn::MulAdd(hn::Set(d, at.alpha), sums, addend), d,
+                 at.out + row * at.out_stride + column);
+    });
+  }
 }
 
-/// A tile that ends inside a vector, or whose addend must be gathered or scaled.
+/// One tile that ends inside a vector, or whose addend must be gathered or scaled.
 template <class T>
-HWY_NOINLINE void multiply_staged_tile(const tile::Operands<T>& in, int64_t rows, int64_t columns,
-                                       const Matrix<T>& addend, T beta,
-                                       const TileTarget<T>& target) {
+HWY_NOINLINE void multiply_staged_tile(const TileRow<T>& at, int64_t columns, T beta,
+                                       Upcoming& upcoming) {
   const tile::Tag<T> d;
-  const int64_t vectors = gemm::ceil_div(columns, kLanes<T>);
   HWY_ALIGN T stage[kRows * kColumns<T>];
-  tile::pack(addend.data, addend.row_stride, addend.column_stride, rows, columns, stage,
+  tile::pack(at.addend.data, at.addend.row_stride, at.addend.column_stride, at.rows, columns, stage,
              kColumns<T>);
-  for (int64_t row = 0; row < rows && beta != 1; ++row) {
+  for (int64_t row = 0; row < at.rows && beta != 1; ++row) {
     for (int64_t column = 0; column < columns; column += kLanes<T>) {
       T* lanes = stage + row * kColumns<T> + column;
       hn::Store(hn::Mul(hn::Set(d, beta), hn::Load(d, lanes)), d, lanes);
     }
   }
-  multiply_tile<T>(in, rows, vectors, {target.alpha, stage, kColumns<T>, stage, kColumns<T>});
-  for (int64_t row = 0; row < rows; ++row) {
+  multiply_tiles<T>({at.in, 0, at.rows, at.alpha, {stage, kColumns<T>, 1}, 0, stage, kColumns<T>},
+                    gemm::ceil_div(columns, kLanes<T>), upcoming);
+  for (int64_t row = 0; row < at.rows; ++row) {
     for (int64_t column = 0; column < columns; column += kLanes<T>) {
-      store_first(hn::Load(d, stage + row * kColumns<T> + column), d,
-                  target.out + row * target.out_stride + column,
-                  std::min(kLanes<T>, columns - column));
+      const auto result = hn::Load(d, stage + row * kColumns<T> + column);
+      T* target = at.out + row * at.out_stride + column;
+      if (column + kLanes<T> <= columns) {
+        hn::StoreU(result, d, target);
+      } else {
+        store_first(result, d, target, columns - column);
+      }
     }
+  }
+}
+
+template <class T>
+void multiply_strip(TileRow<T> at, int64_t columns, T beta, Upcoming& upcoming) {
+  if (at.addend.column_stride == 1 && beta == 1) {
+    if (columns % kLanes<T> == 0) return multiply_tiles(at, columns / kLanes<T>, upcoming);
+    const int64_t whole = columns / kColumns<T>;
+    if (whole > 0) multiply_tiles(at, whole * tile::kVectors, upcoming);
+    at.advance(whole);
+    columns %= kColumns<T>;
+  }
+  for (; columns > 0; columns -= kColumns<T>, at.advance(1)) {
+    multiply_staged_tile(at, std::min(kColumns<T>, columns), beta, upcoming);
   }
 }
 
 /// Packs b into panels of [depth, kColumns].
 template <class T>
 void pack_panels(const Matrix<T>& b, int64_t depth, int64_t columns, T* panels) {
-  // A few rows at a time, where rows are contiguous, so that memory is read nearly in order.
-  const int64_t step = b.column_stride == 1 ? 8 : depth;
-  for (int64_t k = 0; k < depth; k += step) {
-    for (int64_t column = 0; column < columns; column += kColumns<T>) {
-      tile::pack(b.from(k, column).data, b.row_stride, b.column_stride, std::min(step, depth - k),
-                 std::min(kColumns<T>, columns - column), panels + column * depth + k * kColumns<T>,
-                 kColumns<T>);
+  constexpr int64_t kRowsAhead = 4;
+  const tile::Tag<T> d;
+  // Contiguous rows are spread over all the panels at once, so that they are read in order.
+  const int64_t whole = b.column_stride == 1 ? columns / kColumns<T> * kColumns<T> : 0;
+  for (int64_t k = 0; k < depth && whole > 0; ++k) {
+    const T* source = b.from(k, 0).data;
+    T* target = panels + k * kColumns<T>;
+    for (int64_t column = 0; column < whole; column += kColumns<T>, target += depth * kColumns<T>) {
+      HWY_UNROLL(4)
+      for (int64_t lane = 0; lane < kColumns<T>; lane += kLanes<T>) {
+        if (lane * sizeof(T) % gemm::kCacheLine == 0) {
+          __builtin_prefetch(source + kRowsAhead * b.row_stride + column + lane);
+        }
+        hn::Store(hn::LoadU(d, source + column + lane), d, target + lane);
+      }
     }
+  }
+  for (int64_t column = whole; column < columns; column += kColumns<T>) {
+    tile::pack(b.from(0, column).data, b.row_stride, b.column_stride, depth,
+               std::min(kColumns<T>, columns - column), panels + column * depth, kColumns<T>);
   }
 }
 
 /// Packs a into strips of [depth, kRows].
 template <class T>
 void pack_strips(const Matrix<T>& a, int64_t rows, int64_t depth, T* strips) {
-  const int64_t whole = a.row_stride == 1 ? rows / kRows * kRows : 0;
-  for (int64_t k = 0; k < depth; ++k) {
+  // Eight terms at a time fill whole cache lines of each strip.
+  constexpr int64_t kTerms = 8;
+  const int64_t whole_rows = a.row_stride == 1 ? rows / kRows * kRows : 0;
+  const int64_t whole_depth = depth / kTerms * kTerms;
+  const int64_t stride = a.column_stride;
+  for (int64_t k = 0; k < whole_depth; k += kTerms) {
     const T* source = a.from(0, k).data;
     T* target = strips + k * kRows;
-    for (int64_t row = 0; row < whole; row += kRows) {
-      std::memcpy(target + row * depth, source + row, kRows * sizeof(T));
+    for (int64_t row = 0; row < whole_rows; row += kRows, target += depth * kRows) {
+      HWY_UNROLL(8)
+      for (int64_t i = 0; i < kTerms; ++i) {
+        std::memcpy(target + i * kRows, source + row + i * stride, kRows * sizeof(T));
+      }
     }
-    for (int64_t row = whole; row < rows; ++row) {
-      target[row / kRows * kRows * depth + row % kRows] = source[row * a.row_stride];
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* source = a.from(row, 0).data;
+    T* target = strips + row / kRows * kRows * depth + row % kRows;
+    for (int64_t k = row < whole_rows ? whole_depth : 0; k < depth; ++k) {
+      target[k * kRows] = source[k * stride];
     }
   }
 }
 
-/// Rows [row, row + rows) of the step's output.
+/// The step's top row of tiles, with b packed into `panels` unless it can be streamed.
 template <class T>
-void multiply_strip(const Product<T>& step, const Matrix<T>& strip, int64_t row, int64_t rows,
-                    const T* panels, Lookahead& next_rows) {
+TileRow<T> first_tile_row(const Product<T>& step, T* panels) {
   // Adding a negative zero changes nothing, not even the sign of a zero.
   static constexpr auto kNothing = [] {
     std::array<T, kColumns<T>> zeros{};
     zeros.fill(-T{0});
     return zeros;
   }();
-  const bool plain_addend = step.addend.column_stride == 1 && step.beta == 1;
-  tile::Operands<T> in{strip.data, strip.row_stride, strip.column_stride,
-                       panels,     kColumns<T>,      step.depth};
-  for (int64_t column = 0; column < step.columns; column += kColumns<T>) {
-    const int64_t columns = std::min(kColumns<T>, step.columns - column);
-    const Matrix<T> addend =
-        step.addend.data ? step.addend.from(row, column) : Matrix<T>{kNothing.data(), 0, 1};
-    const TileTarget<T> target{step.alpha, addend.data, addend.row_stride,
-                               step.out + row * step.out_stride + column, step.out_stride};
-    in.b = panels + column * step.depth;
-    next_rows.advance();
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < kColumns<T>; j += 64 / sizeof(T)) {
-        __builtin_prefetch(target.out + i * step.out_stride + j, 1);
-      }
-    }
-    if (columns % kLanes<T> == 0 && (plain_addend || !step.addend.data)) {
-      multiply_tile(in, rows, columns / kLanes<T>, target);
+  const bool adds = step.addend.data != nullptr;
+  const bool streams = step.method == Method::tiles_streaming_b && step.columns % kLanes<T> == 0;
+  if (!streams) pack_panels(step.b, step.depth, step.columns, panels);
+  return {
+      .in = {step.a.data, step.a.row_stride, step.a.column_stride, streams ? step.b.data : panels,
+             streams ? step.b.row_stride : kColumns<T>, step.depth},
+      .b_step = streams ? kColumns<T> : step.depth * kColumns<T>,
+      .rows = kRows,
+      .alpha = step.alpha,
+      .addend = adds ? step.addend : Matrix<T>{kNothing.data(), 0, 1},
+      .addend_step = adds ? step.addend.column_stride * kColumns<T> : 0,
+      .out = step.out,
+      .out_stride = step.out_stride};
+}
+
+/// See Note [Order of the product's loops]. The next step, if any, has `next_depth` terms.
+template <class T>
+void multiply_by_tiles(const Product<T>& step, int64_t next_depth, T* scratch) {
+  const auto tiles_in = [&](int64_t rows) {
+    return gemm::ceil_div(rows, kRows) * gemm::ceil_div(step.columns, kColumns<T>);
+  };
+  T* const strips = scratch + step.depth * gemm::round_up(step.columns, kColumns<T>);
+  const bool packs_a = step.method == Method::tiles_packing_a;
+  const int64_t band = step.a.column_stride == 1 ? kRows : gemm::kPackedRows;
+  const T beta = step.addend.data != nullptr ? step.beta : 1;
+  TileRow<T> at = first_tile_row(step, scratch);
+  if (packs_a) {
+    at.in.a_row_stride = 1;
+    at.in.a_k_stride = kRows;
+  }
+  Upcoming upcoming;
+  upcoming.b.aim(step.b.from(step.depth, 0), next_depth, step.columns, tiles_in(step.rows));
+  for (int64_t first = 0; first < step.rows; first += band) {
+    const int64_t end = std::min(first + band, step.rows);
+    const int64_t calls = tiles_in(end - first);
+    if (end < step.rows) {
+      upcoming.a.aim(step.a.from(end, 0), std::min(band, step.rows - end), step.depth, calls);
     } else {
-      multiply_staged_tile(in, rows, columns, addend, step.addend.data ? step.beta : 1, target);
+      upcoming.a.aim(step.a.from(0, step.depth), std::min(band, step.rows), next_depth, calls);
+    }
+    if (packs_a) pack_strips(step.a.from(first, 0), end - first, step.depth, strips);
+    for (int64_t row = first; row < end; row += kRows) {
+      at.in.a = packs_a ? strips + (row - first) * step.depth : step.a.from(row, 0).data;
+      at.rows = std::min<int64_t>(kRows, end - row);
+      multiply_strip(at, step.columns, beta, upcoming);
+      at.addend = at.addend.from(kRows, 0);
+      at.out += kRows * at.out_stride;
     }
   }
 }
 
-/// See Note [Order of the product's loops].
 template <class T>
-void multiply_by_tiles(const Product<T>& step, T* scratch) {
-  T* const panels = scratch;
-  T* const strips = scratch + step.depth * gemm::round_up(step.columns, kColumns<T>);
-  pack_panels(step.b, step.depth, step.columns, panels);
-  const bool packs_a = step.a.column_stride != 1;
-  const int64_t height = packs_a ? gemm::kPackedRows : kRows;
-  const int64_t tiles = height / kRows * gemm::ceil_div(step.columns, kColumns<T>);
-  for (int64_t first = 0; first < step.rows; first += height) {
-    const int64_t end = std::min(first + height, step.rows);
-    const int64_t next = std::min(height, step.rows - end);
-    const T* start = step.a.from(end, 0).data;
-    Lookahead next_rows =
-        packs_a ? Lookahead(start, next ? step.depth : 0, step.a.column_stride, next, tiles)
-                : Lookahead(start, next, step.a.row_stride, step.depth, tiles);
-    if (packs_a) pack_strips(step.a.from(first, 0), end - first, step.depth, strips);
-    for (int64_t row = first; row < end; row += kRows) {
-      const Matrix<T> strip =
-          packs_a ? Matrix<T>{strips + (row - first) * step.depth, 1, kRows} : step.a.from(row, 0);
-      multiply_strip(step, strip, row, std::min<int64_t>(kRows, end - row), panels, next_rows);
+HWY_INLINE void store_element(const Product<T>& step, int64_t row, int64_t column, T sum) {
+  const T addend = step.addend.data ? step.beta * *step.addend.from(row, column).data : -T{0};
+  step.out[row * step.out_stride + column] = step.alpha * sum + addend;
+}
+
+template <class T>
+void multiply_by_scalars(const Product<T> step) {
+  for (int64_t row = 0; row < step.rows; ++row) {
+    for (int64_t column = 0; column < step.columns; ++column) {
+      T sum = 0;
+      for (int64_t k = 0; k < step.depth; ++k) {
+        sum += *step.a.from(row, k).data * *step.b.from(k, column).data;
+      }
+      store_element(step, row, column, sum);
     }
   }
 }
@@ -238,23 +290,27 @@ void multiply_by_dots(const Product<T>& step, T* scratch) {
   const T* row = gathered(step.a.data, step.a.column_stride, step.depth, scratch + step.depth);
   for (int64_t column = 0; column < step.columns; ++column) {
     const T* other = gathered(step.b.from(0, column).data, step.b.row_stride, step.depth, scratch);
-    const T addend = step.addend.data ? step.beta * *step.addend.from(0, column).data : -T{0};
-    step.out[column] = step.alpha * dot(row, other, step.depth) + addend;
+    store_element(step, 0, column, dot(row, other, step.depth));
   }
 }
 
 template <class T>
 void multiply_in_steps(const Product<T>& block, T* scratch) {
+  if (block.method == Method::scalars) return multiply_by_scalars(block);
   Product<T> step = block;
   int64_t k = 0;
   do {
     step.depth = std::min(block.depth_step, block.depth - k);
     step.a = block.a.from(0, k);
     step.b = block.b.from(k, 0);
-    block.as_dots ? multiply_by_dots(step, scratch) : multiply_by_tiles(step, scratch);
+    k += step.depth;
+    if (block.method == Method::dots) {
+      multiply_by_dots(step, scratch);
+    } else {
+      multiply_by_tiles(step, std::min(block.depth_step, block.depth - k), scratch);
+    }
     step.addend = {block.out, block.out_stride, 1};
     step.beta = 1;
-    k += step.depth;
   } while (k < block.depth);
 }
 

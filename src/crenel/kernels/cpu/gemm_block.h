@@ -17,6 +17,14 @@ struct Matrix {
   Matrix transposed() const { return {data, column_stride, row_stride}; }
 };
 
+enum class Method : uint8_t {
+  tiles,              // Register tiles that read a in place.
+  tiles_packing_a,    // The same, on a packed copy of a few rows at a time.
+  tiles_streaming_b,  // The same, with too few rows to repay packing b, whose rows are contiguous.
+  dots,               // There is one row, and each element is summed across the lanes of a vector.
+  scalars,            // Too small to repay any of that.
+};
+
 /// out = alpha * a * b + beta * addend, where a is [rows, depth] and b is [depth, columns].
 template <class T>
 struct Product {
@@ -31,11 +39,9 @@ struct Product {
   T* out;
   int64_t out_stride;
 
-  /// The sums run over this many terms at a time. With `as_dots`, it alone decides the bits.
-  int64_t depth_step = 0;
-
-  /// There is one row, and each element is summed across the lanes of a vector.
-  bool as_dots = false;
+  // Only these two decide the bits of an element; its place in the product does not.
+  Method method = Method::tiles;
+  int64_t depth_step = 0;  // The sums run over this many terms at a time.
 };
 
 /// A block that is a multiple of these wastes no part of a register tile on any instruction set.
@@ -43,7 +49,7 @@ inline constexpr int64_t kRowUnit = 6;
 template <class T>
 inline constexpr int64_t kColumnUnit = 256 / sizeof(T);
 
-/// Where a's rows are not contiguous, this many are packed at a time.
+/// Where a's rows are not contiguous, they are fetched and packed this many at a time.
 inline constexpr int64_t kPackedRows = 16 * kRowUnit;
 
 inline int64_t ceil_div(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
@@ -52,8 +58,10 @@ inline int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, un
 /// The elements of scratch memory that `multiply_block` needs; a whole number of cache lines.
 template <class T>
 int64_t scratch_size(const Product<T>& block) {
-  const int64_t packed_a = block.a.column_stride == 1 ? 0 : kPackedRows;
-  const int64_t packed_b = block.as_dots ? 1 : round_up(block.columns, kColumnUnit<T>);
+  if (block.method == Method::scalars) return 0;
+  if (block.method == Method::dots) return round_up(2 * block.depth_step, kColumnUnit<T>);
+  const int64_t packed_a = block.method == Method::tiles_packing_a ? kPackedRows : 0;
+  const int64_t packed_b = round_up(block.columns, kColumnUnit<T>);
   return round_up(block.depth_step * (packed_a + packed_b), kColumnUnit<T>);
 }
 
