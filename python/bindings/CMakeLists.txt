@@ -1,0 +1,32 @@
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+crenel_require(Python python3-dev)
+
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "nanobind is missing. Install it: ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
+
+if(SKBUILD)
+  set(package_dir ${CMAKE_CURRENT_BINARY_DIR})
+else()
+  set(package_dir ${PROJECT_SOURCE_DIR}/python/crenel)
+endif()
+
+file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_C NB_DOMAIN crenel NB_SUPPRESS_WARNINGS ${binding_sources})
+target_link_libraries(_C PRIVATE crenel)
+target_compile_definitions(_C PRIVATE CRENEL_VERSION="${PROJECT_VERSION}")
+set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir})
+
+add_custom_command(OUTPUT ${package_dir}/_C.pyi
+  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/write_stub.py
+          $<TARGET_FILE:_C> ${package_dir}/_C.pyi
+  DEPENDS _C write_stub.py)
+add_custom_target(crenel_stub ALL DEPENDS ${package_dir}/_C.pyi)
+
+if(SKBUILD)
+  install(TARGETS _C LIBRARY DESTINATION crenel)
+  install(FILES ${package_dir}/_C.pyi DESTINATION crenel)
+endif()

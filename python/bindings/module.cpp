@@ -1,0 +1,81 @@
+#include "module.h"
+
+#include "crenel/kernels/threads.h"
+#include "crenel/ops/random.h"
+
+namespace crenel::python {
+namespace {
+
+PyObject* exception_type(ErrorKind kind, PyObject* out_of_memory) {
+  switch (kind) {
+    case ErrorKind::IndexError: return PyExc_IndexError;
+    case ErrorKind::ValueError: return PyExc_ValueError;
+    case ErrorKind::TypeError: return PyExc_TypeError;
+    case ErrorKind::NotImplementedError: return PyExc_NotImplementedError;
+    case ErrorKind::OutOfMemoryError: return out_of_memory;
+    default: return PyExc_RuntimeError;
+  }
+}
+
+void translate(const std::exception_ptr& exception, void* payload) {
+  auto* out_of_memory = static_cast<PyObject*>(payload);
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    PyErr_SetString(exception_type(error.kind(), out_of_memory), error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(out_of_memory, "there is not enough memory.");
+  }
+}
+
+void bind_errors(nb::module_& module) {
+  nb::object out_of_memory = checked(PyErr_NewExceptionWithDoc(
+      "crenel._C.OutOfMemoryError", "An allocation cannot be met.", PyExc_RuntimeError, nullptr));
+  module.attr("OutOfMemoryError") = out_of_memory;
+  nb::register_exception_translator(translate, out_of_memory.release().ptr());
+}
+
+uint64_t to_seed(nb::handle seed) {
+  uint64_t bits = 0;
+  return nb::try_cast(seed, bits) ? bits : static_cast<uint64_t>(to_integer(seed));
+}
+
+void bind_settings(nb::module_& module) {
+  module.attr("__version__") = CRENEL_VERSION;
+  module.def("get_num_threads", get_num_threads, "How many threads an op may use.");
+  module.def("set_num_threads", set_num_threads, "num"_a, "Set how many threads an op may use.");
+  module.def(
+      "manual_seed", [](nb::typed<nb::handle, int> seed) { manual_seed(to_seed(seed)); }, "seed"_a,
+      "Seed the random generator.");
+  module.def("initial_seed", initial_seed, "The seed of the random generator.");
+}
+
+}  // namespace
+}  // namespace crenel::python
+
+NB_MODULE(_C, module) {
+  using namespace crenel::python;
+
+  // Constants such as dtypes are kept for the life of the process, and would be reported.
+  nb::set_leak_warnings(false);
+
+  bind_errors(module);
+  bind_settings(module);
+  bind_constants(module);
+  bind_size(module);
+  bind_tensor(module);
+
+  bind_conversion(module);
+  bind_data(module);
+  bind_factories(module);
+  bind_functional(module);
+  bind_indexing(module);
+  bind_matmul(module);
+  bind_nested(module);
+  bind_numpy(module);
+  bind_operators();
+  bind_pointwise(module);
+  bind_reduce(module);
+  bind_transforms(module);
+  bind_views(module);
+}
