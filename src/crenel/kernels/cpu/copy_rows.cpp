@@ -8,103 +8,80 @@
 namespace crenel::cpu {
 namespace {
 
-/// Sets `places[i]` to the element at which the source of output row `first + i` starts.
-using Locate = FunctionRef<void(int64_t first, int64_t count, int64_t* places)>;
-
-/// Where some rows of one strip of columns come from and go to. Steps count bytes.
-struct Batch {
-  const std::byte* source;
-  int64_t element_size;
-  const int64_t* places;
-  int64_t count;
-  std::byte* out;
-  int64_t out_step;
+template <size_t kBytes>
+struct CopyFixed {
+  void operator()(const std::byte* from, std::byte* to) const { std::memcpy(to, from, kBytes); }
 };
 
-template <class CopyRow>
-void for_each_in(Batch batch, const CopyRow& copy_row) {
-  for (int64_t i = 0; i < batch.count; ++i) {
-    copy_row(batch.source + batch.places[i] * batch.element_size, batch.out + i * batch.out_step);
+/// Calls `body` with the quickest function that copies `count` elements to a contiguous place.
+template <class Body>
+void with_row_copy(DType dtype, int64_t count, int64_t stride, const Body& body) {
+  if (stride != 1 && count != 1) {
+    const Converter gather = converter(dtype, dtype);
+    return body([=](const std::byte* from, std::byte* to) { gather(from, stride, to, 1, count); });
+  }
+  switch (const int64_t bytes = count * itemsize(dtype)) {
+    case 1: return body(CopyFixed<1>());
+    case 2: return body(CopyFixed<2>());
+    case 4: return body(CopyFixed<4>());
+    case 8: return body(CopyFixed<8>());
+    case 16: return body(CopyFixed<16>());
+    default: body([=](const std::byte* from, std::byte* to) { std::memcpy(to, from, bytes); });
   }
 }
 
-template <size_t kBytes>
-void copy_fixed(const Batch& batch) {
-  for_each_in(batch, [](const std::byte* from, std::byte* to) { std::memcpy(to, from, kBytes); });
-}
-
-void copy_contiguous(const Batch& batch, int64_t bytes) {
-  switch (bytes) {
-    case 1: return copy_fixed<1>(batch);
-    case 2: return copy_fixed<2>(batch);
-    case 4: return copy_fixed<4>(batch);
-    case 8: return copy_fixed<8>(batch);
-    case 16: return copy_fixed<16>(batch);
-    default:
-      for_each_in(batch,
-                  [=](const std::byte* from, std::byte* to) { std::memcpy(to, from, bytes); });
-  }
-}
-
-void copy_rows(const Array& source, const Array& out, Locate locate) {
+/// `walk(begin, end, emit)` calls `emit(place)` for each of those rows of `out` in turn, with how
+/// many bytes into `source` its original starts. Very wide rows are shared out in strips.
+template <class Walk>
+void copy_rows(const Array& source, const Array& out, const Walk& walk) {
   if (out.numel() == 0) return;
-  constexpr int64_t kBatchRows = 256;
   const int64_t width = out.size(-1);
   const int64_t size = itemsize(out.dtype());
-  const int64_t stride = source.stride(-1);
-  const int64_t strips = divide_up(width, kElementsPerThread);
-  const int64_t strip = divide_up(width, strips);
+  const int64_t strip = divide_up(width, divide_up(width, kElementsPerThread));
   const auto copy_strip = [&](int64_t sheet, int64_t begin, int64_t end) {
-    const int64_t column = std::min(sheet * strip, width);
-    const int64_t columns = std::min(strip, width - column);
-    int64_t places[kBatchRows];
-    for (int64_t first = begin; first < end; first += kBatchRows) {
-      const Batch batch{.source = source.data() + column * stride * size,
-                        .element_size = size,
-                        .places = places,
-                        .count = std::min(kBatchRows, end - first),
-                        .out = out.data() + (first * width + column) * size,
-                        .out_step = width * size};
-      locate(first, batch.count, places);
-      if (stride == 1 || columns == 1) {
-        copy_contiguous(batch, columns * size);
-      } else {
-        const Converter gather = converter(out.dtype(), out.dtype());
-        for_each_in(batch, [&](const std::byte* from, std::byte* to) {
-          gather(from, stride, to, 1, columns);
-        });
-      }
-    }
+    const int64_t column = sheet * strip;
+    const auto copy_with = [&](auto copy_row) {
+      const std::byte* from = source.data() + column * source.stride(-1) * size;
+      std::byte* to = out.data() + (begin * width + column) * size;
+      walk(begin, end, [=, step = width * size](int64_t place) mutable {
+        copy_row(from + place, to);
+        to += step;
+      });
+    };
+    with_row_copy(out.dtype(), std::min(strip, width - column), source.stride(-1), copy_with);
   };
-  parallel_sheets(strips, out.numel() / width, rows_per_thread(strip + 4), copy_strip);
+  parallel_sheets(divide_up(width, strip), out.numel() / width, rows_per_thread(strip + 2),
+                  copy_strip);
 }
 
 }  // namespace
 
 void segment_repeat(const Array& rows, const Array& offsets, const Array& out) {
-  const int64_t* starts = offsets.data<int64_t>();
-  const int64_t stride = rows.stride(0);
-  copy_rows(rows, out, [&](int64_t first, int64_t count, int64_t* places) {
-    int64_t segment = std::upper_bound(starts, starts + rows.size(0), first) - starts - 1;
-    for (int64_t done = 0; done < count; ++segment) {
-      const int64_t end = std::min(count, starts[segment + 1] - first);
-      for (; done < end; ++done) places[done] = segment * stride;
+  copy_rows(rows, out, [&](int64_t begin, int64_t end, auto emit) {
+    const int64_t* starts = offsets.data<int64_t>();
+    const int64_t step = rows.stride(0) * itemsize(rows.dtype());
+    int64_t segment = std::upper_bound(starts, starts + rows.size(0), begin) - starts - 1;
+    for (; begin < end; ++segment) {
+      const int64_t stop = std::min(end, starts[segment + 1]);
+      for (; begin < stop; ++begin) emit(segment * step);
     }
   });
 }
 
 void take_rows(const Array& table, const Array& ids, const Array& out) {
   check_ids(ids, table.size(1));
-  const int64_t per_group = ids.size(1);
-  const int64_t id_step = ids.stride(1);
-  const int64_t group_stride = table.stride(0);
-  const int64_t row_stride = table.stride(1);
-  copy_rows(table, out, [&](int64_t first, int64_t count, int64_t* places) {
-    for (int64_t g = first / per_group, m = first % per_group, done = 0; done < count; ++g, m = 0) {
-      const int64_t* group = row<int64_t>(ids, g);
-      const int64_t end = std::min(count, done + per_group - m);
-      for (; done < end; ++done, ++m) {
-        places[done] = g * group_stride + group[m * id_step] * row_stride;
+  copy_rows(table, out, [&](int64_t begin, int64_t end, auto emit) {
+    const int64_t* first_id = ids.data<int64_t>();
+    const int64_t per_group = ids.size(1);
+    const int64_t id_group_stride = ids.stride(0);
+    const int64_t id_stride = ids.stride(1);
+    const int64_t group_step = table.stride(0) * itemsize(table.dtype());
+    const int64_t row_step = table.stride(1) * itemsize(table.dtype());
+    for (int64_t g = begin / per_group, m = begin % per_group; begin < end; ++begin) {
+      emit(g * group_step + first_id[g * id_group_stride + m * id_stride] * row_step);
+      if (++m == per_group) {
+        m = 0;
+        ++g;
       }
     }
   });

@@ -1,6 +1,7 @@
 #include "crenel/kernels/cpu/row_folder.h"
 
 #include <bit>
+#include <cstring>
 #include <limits>
 
 #include "crenel/kernels/cpu/rows.h"
@@ -49,14 +50,17 @@ struct Fold {
     }
   }
 
-  static HWY_NOINLINE T fold_run(const T* x, int64_t count) {
+  static HWY_NOINLINE T fold_halves(const T* x, int64_t count) {
+    const auto half = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count - 1)));
+    const int64_t offsets[] = {0, half, count};
+    T halves[2];
+    runs(reinterpret_cast<const std::byte*>(x), offsets, 2, reinterpret_cast<std::byte*>(halves));
+    return hn::GetLane(combine(hn::Set(d, halves[0]), hn::Set(d, halves[1])));
+  }
+
+  static HWY_INLINE T fold_run(const T* x, int64_t count) {
     const int64_t step = 8 * hn::Lanes(d);
-    if (count > 16 * step) {
-      const int64_t half = divide_up(count / 2, step) * step;
-      const T first = fold_run(x, half);
-      const T second = fold_run(x + half, count - half);
-      return hn::GetLane(combine(hn::Set(d, first), hn::Set(d, second)));
-    }
+    if (count > 16 * step) return fold_halves(x, count);
     V result = identity();
     int64_t i = 0;
     for (; i + step <= count; i += step) result = combine(result, tree<8>(x + i));
@@ -66,8 +70,11 @@ struct Fold {
     return combine_lanes(result);
   }
 
-  static void run(const std::byte* first, int64_t count, std::byte* out) {
-    *reinterpret_cast<T*>(out) = fold_run(reinterpret_cast<const T*>(first), count);
+  static void runs(const std::byte* first, const int64_t* offsets, int64_t count, std::byte* out) {
+    const T* x = reinterpret_cast<const T*>(first);
+    for (int64_t i = 0; i < count; ++i) {
+      reinterpret_cast<T*>(out)[i] = fold_run(x + offsets[i], offsets[i + 1] - offsets[i]);
+    }
   }
 
   static void rows(const std::byte* const* rows, int64_t count, int64_t bytes, std::byte* result) {
@@ -94,7 +101,7 @@ struct Fold {
     });
   }
 
-  static constexpr FoldLoops kLoops{run, rows};
+  static constexpr FoldLoops kLoops{runs, rows};
 };
 
 template <class T>
@@ -137,6 +144,11 @@ void fold_strided(const FoldLoops& loops, const std::byte* first, int64_t count,
   loops.rows(rows, count, bytes, out);
 }
 
+void fold_run(const FoldLoops& loops, const std::byte* first, int64_t count, std::byte* out) {
+  const int64_t offsets[] = {0, count};
+  loops.runs(first, offsets, 1, out);
+}
+
 void fold_into(const FoldLoops& loops, const std::byte* more, int64_t bytes, std::byte* out) {
   const std::byte* rows[] = {out, more};
   loops.rows(rows, 2, bytes, out);
@@ -175,14 +187,36 @@ void RowFolder::fold(const std::byte* first, int64_t count, int64_t width, std::
       for (int64_t r = 0; r < count; ++r) rows[r] = first + places[r] * source_size_;
       return loops_.rows(rows, count, bytes, out);
     }
-  } else if (row_stride_ == 1 && width == 1 && loops_.run != nullptr) {
-    return loops_.run(first, count, out);
+  } else if (row_stride_ == 1 && width == 1 && loops_.runs != nullptr) {
+    return fold_run(loops_, first, count, out);
   } else if (count <= kRowsInOrder) {
     return fold_strided(loops_, first, count, row_stride_ * source_size_, bytes, out);
   } else if (row_stride_ == width && count * bytes <= kPackedBytes) {
     return fold_packed(first, count, bytes, out);
   }
   fold_halves(first, count, width, out, places);
+}
+
+void RowFolder::sum_segments(const std::byte* first, const int64_t* offsets, int64_t count,
+                             int64_t width, std::byte* out, int64_t out_step,
+                             const int64_t* places) const {
+  const bool in_place = convert_ == nullptr && places == nullptr;
+  if (in_place && row_stride_ == 1 && out_step == compute_size_ && loops_.runs != nullptr) {
+    return loops_.runs(first, offsets, count, out);
+  }
+  const bool adjacent = out_step == width * compute_size_;
+  for (int64_t i = 0, next = 1; i < count; i = next++) {
+    const int64_t start = offsets[i];
+    const int64_t length = offsets[next] - start;
+    if (length == 0) {
+      while (adjacent && next < count && offsets[next + 1] == start) ++next;
+      std::memset(out + i * out_step, 0, (next - i) * width * compute_size_);
+    } else if (places != nullptr) {
+      fold(first, length, width, out + i * out_step, places + start);
+    } else {
+      fold(first + start * row_stride_ * source_size_, length, width, out + i * out_step);
+    }
+  }
 }
 
 [[gnu::noinline]] void RowFolder::fold_halves(const std::byte* first, int64_t count, int64_t width,
@@ -211,7 +245,7 @@ void RowFolder::fold(const std::byte* first, int64_t count, int64_t width, std::
       convert_(first + place * source_size_, column_stride_, buffer + r * bytes, 1, width);
     }
   }
-  if (width == 1 && loops_.run != nullptr) return loops_.run(buffer, count, out);
+  if (width == 1 && loops_.runs != nullptr) return fold_run(loops_, buffer, count, out);
   if (count <= kRowsInOrder) return fold_strided(loops_, buffer, count, bytes, bytes, out);
   fold_packed(buffer, count, bytes, out);
 }

@@ -10,8 +10,8 @@ namespace crenel::cpu {
 
 /// The vector loops of one reduction in one dtype.
 struct FoldLoops {
-  /// Folds `count` adjacent elements into one. Null for complex numbers.
-  void (*run)(const std::byte* first, int64_t count, std::byte* out);
+  /// Folds elements [offsets[i], offsets[i + 1]) into out[i]. Null for complex numbers.
+  void (*runs)(const std::byte* first, const int64_t* offsets, int64_t count, std::byte* out);
   /// Folds contiguous rows of `bytes` each, in order. `out` may be one of them.
   void (*rows)(const std::byte* const* rows, int64_t count, int64_t bytes, std::byte* out);
 };
@@ -34,6 +34,11 @@ class RowFolder {
   /// If `places` is given, row i starts `places[i]` elements after `first`.
   void fold(const std::byte* first, int64_t count, int64_t width, std::byte* out,
             const int64_t* places = nullptr) const;
+
+  /// Sums rows [offsets[i], offsets[i + 1]) into the results that start `i * out_step` bytes into
+  /// `out`, for `count` segments.
+  void sum_segments(const std::byte* first, const int64_t* offsets, int64_t count, int64_t width,
+                    std::byte* out, int64_t out_step, const int64_t* places) const;
 
  private:
   void fold_halves(const std::byte* first, int64_t count, int64_t width, std::byte* out,

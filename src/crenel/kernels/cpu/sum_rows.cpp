@@ -74,35 +74,42 @@ class SegmentSums {
   /// A long segment has at most two pieces for each whole tile, so none reaches the next one's.
   int64_t first_piece(int64_t start) const { return 2 * start / tile_; }
 
+  /// The first segment that starts at or after `position` on the line.
+  int64_t segment_from(int64_t position) const {
+    const int64_t* offsets = segments_.offsets;
+    const auto before = [&](const int64_t& row) { return row + (&row - offsets) < position; };
+    return std::partition_point(offsets, offsets + segments_.count, before) - offsets;
+  }
+
+  /// Sums the short segments and the pieces of long ones that start in [begin, end) on the line.
   void sum(int64_t index, int64_t begin, int64_t end) {
     const Sheet sheet = sheet_at(index);
     const int64_t* offsets = segments_.offsets;
-    const int64_t* places = segments_.places;
-    const int64_t in_step = rows_.stride(-2) * itemsize(rows_.dtype());
-    const int64_t out_step = width_ * itemsize(out_.dtype());
-    const auto fold = [&](int64_t start, int64_t count, std::byte* out) {
-      if (places != nullptr)
-        return folder_.fold(sheet.rows, count, sheet.width, out, places + start);
-      folder_.fold(sheet.rows + start * in_step, count, sheet.width, out);
+    const int64_t step = width_ * itemsize(out_.dtype());
+    const auto is_long = [&](int64_t s) { return offsets[s + 1] - offsets[s] > tile_; };
+    const auto sum_into = [&](const int64_t* bounds, int64_t count, std::byte* out) {
+      folder_.sum_segments(sheet.rows, bounds, count, sheet.width, out, step, segments_.places);
     };
-    const auto started = [&](const int64_t& offset) {
-      return offset + (&offset - offsets) <= begin;
-    };
-    int64_t s = std::partition_point(offsets, offsets + segments_.count, started) - offsets - 1;
-    for (; offsets[s] + s < end; ++s) {
+    const auto sum_pieces = [&](int64_t s) {
       const int64_t start = offsets[s];
-      const int64_t length = offsets[s + 1] - start;
-      const int64_t skipped = begin - start - s;
-      if (length <= tile_) {
-        if (skipped <= 0) fold(start, length, sheet.out + s * out_step);
-        continue;
+      const int64_t first = divide_up(std::max<int64_t>(begin - s - start, 0), tile_);
+      const int64_t last = divide_up(std::min(offsets[s + 1], end - s) - start, tile_);
+      for (int64_t i = first; i < last; ++i) {
+        const int64_t top = start + i * tile_;
+        const int64_t bounds[] = {top, std::min(top + tile_, offsets[s + 1])};
+        sum_into(bounds, 1, sheet.pieces + (first_piece(start) + i) * step);
       }
-      if (skipped <= 0 && index == 0) long_segments_[start / tile_] = s;
-      const int64_t last = divide_up(std::min(length, end - start - s), tile_);
-      for (int64_t i = divide_up(std::max<int64_t>(skipped, 0), tile_); i < last; ++i) {
-        fold(start + i * tile_, std::min(tile_, length - i * tile_),
-             sheet.pieces + (first_piece(start) + i) * out_step);
-      }
+    };
+    const int64_t first = segment_from(begin);
+    const int64_t last = segment_from(end);
+    if (first > 0 && is_long(first - 1)) sum_pieces(first - 1);
+    for (int64_t s = first; s < last; ++s) {
+      const int64_t from = s;
+      while (s < last && !is_long(s)) ++s;
+      sum_into(offsets + from, s - from, sheet.out + from * step);
+      if (s == last) break;
+      sum_pieces(s);
+      if (index == 0) long_segments_[offsets[s] / tile_] = s;
     }
   }
 
@@ -167,9 +174,9 @@ void add_in_order(const Array& rows, const Array& ids, const Array& out) {
   const int64_t block = out.size(1) * width;
   const auto add_groups = [&](int64_t begin, int64_t end) {
     constexpr bool kInPlace = std::is_same_v<T, Sum>;
-    std::vector<Sum> scratch(kInPlace ? 0 : block);
+    const Array scratch = Array::empty({kInPlace ? 0 : block}, DType::Float64);
     for (int64_t g = begin; g < end; ++g) {
-      Sum* sums = kInPlace ? out.data<Sum>() + g * block : scratch.data();
+      Sum* sums = kInPlace ? out.data<Sum>() + g * block : scratch.data<Sum>();
       const T* values = row<T>(rows, g);
       const int64_t* group = row<int64_t>(ids, g);
       std::fill_n(sums, block, Sum{});
