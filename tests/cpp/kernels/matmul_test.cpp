@@ -5,6 +5,7 @@
 
 #include "crenel/kernels/cpu/operands.h"
 #include "kernel_test_support.h"
+#include "kernels/attention_test_support.h"
 
 namespace crenel::test {
 namespace {
@@ -21,6 +22,14 @@ struct Sizes {
   int64_t columns;
   int64_t depth;
 };
+
+/// Contiguous, and ending where memory does: to read or write past it is a crash.
+Array fenced(const Shape& shape, DType dtype) {
+  const int64_t bytes = numel(shape) * itemsize(dtype);
+  const auto memory = make_ref<FencedMemory>(bytes);
+  return {Storage::borrow(memory->fence() - bytes, bytes, memory, true), dtype, shape,
+          contiguous_strides(shape)};
+}
 
 /// Small whole numbers, so that every order of summation gives the exact result.
 Array whole_numbers(const Shape& shape, DType dtype, Layout layout = Layout::rows) {
@@ -42,7 +51,9 @@ Array whole_numbers(const Shape& shape, DType dtype, Layout layout = Layout::row
   const int lowest = dtype == DType::UInt8 ? 0 : -4;
   std::generate_n(values.data<double>(), 2 * values.numel(),
                   [&] { return static_cast<int>(engine() % 9) + lowest; });
-  return cpu::converted_copy(values, dtype);
+  Array result = fenced(shape, dtype);
+  cpu::copy(values, result);
+  return result;
 }
 
 /// The definition, in double or complex double.
@@ -71,7 +82,7 @@ Array plain_product(const Array& a, const Array& b, const Epilogue& epilogue, DT
 }
 
 Array product(const Array& a, const Array& b, const Epilogue& epilogue = {}) {
-  const Array out = Array::empty(with_size(a.shape(), a.dim() - 1, b.size(-1)), a.dtype());
+  const Array out = fenced(with_size(a.shape(), a.dim() - 1, b.size(-1)), a.dtype());
   // Every bit set is a NaN, which shows an element that is read first or never written.
   std::memset(out.data(), 0xff, out.numel() * itemsize(out.dtype()));
   cpu::matmul(a, b, epilogue, out);
@@ -104,7 +115,7 @@ void expect_exact_with_bias(Sizes sizes, DType dtype, Layout a, Layout b) {
 
 TEST(Matmul, IsExactAtEveryEdgeOfATile) {
   for (const DType dtype : kTuned) {
-    for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
+    for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 18, 19}) {
       for (const int64_t columns : {1, 2, 3, 4, 7, 8, 9, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65}) {
         expect_exact_with_bias({rows, columns, 7}, dtype, Layout::rows, Layout::columns);
         expect_exact_with_bias({rows, columns, 33}, dtype, Layout::columns, Layout::rows);
@@ -113,16 +124,20 @@ TEST(Matmul, IsExactAtEveryEdgeOfATile) {
   }
 }
 
-// Each crosses one limit: packed rows, a block's columns, a step, the parts, or a dot's step.
-constexpr Sizes kBlockEdges[] = {
-    {95, 20, 9},   {96, 20, 9},   {97, 20, 9},   {200, 70, 40}, {7, 192, 384}, {7, 193, 384},
-    {8, 600, 250}, {13, 18, 385}, {50, 40, 511}, {50, 40, 512}, {9, 17, 5000}, {400, 330, 1},
-    {1, 700, 400}, {700, 1, 400}, {1, 1, 4097},  {1, 3, 40000}, {3, 1, 40000}, {2, 900, 770}};
+// Each lies next to a limit: of the rows packed at once, the strides read in place, a block's
+// columns, a step of each method, or the parts of the depth.
+constexpr Sizes kBlockEdges[] = {{96, 20, 9},     {97, 20, 97},    {128, 129, 96}, {129, 128, 20},
+                                 {192, 129, 192}, {193, 140, 193}, {19, 256, 384}, {19, 257, 384},
+                                 {20, 1100, 130}, {19, 18, 385},   {50, 40, 1023}, {50, 40, 1024},
+                                 {9, 17, 5000},   {400, 330, 1},   {1, 704, 400},  {700, 1, 400},
+                                 {1, 1, 4097},    {1, 3, 40000},   {3, 1, 40000},  {2, 6500, 17},
+                                 {135, 130, 1100}};
 
 TEST(Matmul, IsExactAcrossBlocksAndPartsOfTheDepth) {
   for (const DType dtype : kTuned) {
     for (const Sizes sizes : kBlockEdges) {
       expect_exact_with_bias(sizes, dtype, Layout::rows, Layout::columns);
+      expect_exact_with_bias(sizes, dtype, Layout::rows, Layout::rows);
       expect_exact_with_bias(sizes, dtype, Layout::columns, Layout::rows);
     }
   }
@@ -131,7 +146,13 @@ TEST(Matmul, IsExactAcrossBlocksAndPartsOfTheDepth) {
 TEST(Matmul, TakesAnyStrides) {
   for (const DType dtype : {DType::Float32, DType::Float64, DType::Float16, DType::Complex64,
                             DType::Int16, DType::Int64}) {
-    for (const Sizes sizes : {Sizes{11, 21, 38}, {1, 21, 38}, {11, 1, 38}, {1, 1, 38}, {5, 9, 1}}) {
+    for (const Sizes sizes : {Sizes{23, 21, 38},
+                              {7, 32, 9},
+                              {1, 21, 38},
+                              {11, 1, 38},
+                              {1, 1, 38},
+                              {5, 9, 1},
+                              {3, 4, 5}}) {
       for (const Layout a : kLayouts) {
         for (const Layout b : kLayouts) expect_exact_with_bias(sizes, dtype, a, b);
       }
@@ -141,8 +162,14 @@ TEST(Matmul, TakesAnyStrides) {
 
 TEST(Matmul, AppliesEveryFormOfEpilogueOnce) {
   for (const DType dtype : kTuned) {
-    for (const auto [rows, columns, depth] :
-         {Sizes{8, 70, 5}, {8, 19, 400}, {20, 19, 1100}, {1, 19, 40}, {19, 1, 40}, {7, 9, 0}}) {
+    for (const auto [rows, columns, depth] : {Sizes{8, 70, 5},
+                                              {8, 80, 5},
+                                              {3, 4, 5},
+                                              {8, 19, 400},
+                                              {20, 19, 1100},
+                                              {1, 19, 40},
+                                              {19, 1, 40},
+                                              {7, 9, 0}}) {
       const Array a = whole_numbers({rows, depth}, dtype);
       const Array b = whole_numbers({depth, columns}, dtype);
       std::vector<Array> addends{Array(), whole_numbers({}, dtype), whole_numbers({columns}, dtype),
@@ -240,14 +267,18 @@ TEST(Matmul, KeepsThePrecisionOfItsDtype) {
 }
 
 TEST(Matmul, GivesTheSameBitsAtAnyThreadCount) {
-  std::vector<std::pair<int64_t, Sizes>> cases{{300, {5, 7, 9}}, {3, {70, 130, 60}}};
+  std::vector<std::pair<int64_t, Sizes>> cases{
+      {300, {5, 7, 9}}, {2000, {3, 3, 3}}, {3, {70, 130, 60}}};
   for (const Sizes sizes : kBlockEdges) cases.emplace_back(1, sizes);
   on_every_instruction_set([&] {
     for (const auto& [count, sizes] : cases) {
       const Array a = random_array<float>({count, sizes.rows, sizes.depth}, 1);
       const Array b = random_array<float>({count, sizes.columns, sizes.depth}, 2).transpose(1, 2);
-      const Epilogue epilogue{0.7, 1.3, random_array<float>({sizes.columns}, 3)};
-      expect_same_bits_at_any_thread_count([&] { return product(a, b, epilogue); });
+      const Array bias = random_array<float>({sizes.columns}, 3);
+      expect_same_bits_at_any_thread_count([&] { return product(a, b, {0.7, 1.3, bias}); });
+      const Array left = cpu::converted_copy(a.transpose(1, 2), a.dtype()).transpose(1, 2);
+      const Array right = cpu::converted_copy(b, b.dtype());
+      expect_same_bits_at_any_thread_count([&] { return product(left, right, {0.7, 1, bias}); });
     }
   });
 }

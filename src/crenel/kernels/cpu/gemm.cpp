@@ -11,14 +11,15 @@
 //
 // A task is one block of one output matrix, over one part of the depth. Each packs its own
 // operands, so no thread waits for another. The grid of blocks suits the number of threads, since
-// it cannot change an element's bits. The parts and steps of the depth can, so they depend on the
-// shapes alone.
+// it cannot change an element's bits. The parts and steps of the depth can, so they depend on
+// shapes and strides alone.
 namespace crenel::cpu::gemm {
 namespace {
 
-// About half of a small second-level cache.
-constexpr int64_t kPackedBlockBytes = 288 << 10;
+// Three quarters of a small second-level cache. A narrower block reads all of a more often.
+constexpr int64_t kPackedBlockBytes = 384 << 10;
 
+constexpr int64_t kDepthUnit = 16;
 constexpr int64_t kMinPartDepth = 512;
 constexpr int64_t kMaxParts = 64;
 constexpr int64_t kMaxPartialSums = 256 << 10;
@@ -27,6 +28,12 @@ constexpr int64_t kMaxPartialSums = 256 << 10;
 // much as `kElementWork` of those.
 constexpr int64_t kElementWork = 8;
 constexpr int64_t kWorkPerThread = 128 << 10;
+
+// Threads differ in speed, which leaves some idle for part of a task. That favours more tasks.
+constexpr double kIdleShareOfTask = 0.08;
+
+template <class T>
+constexpr int64_t kShortStride = 512 / sizeof(T);
 
 double work_of(int64_t rows, int64_t columns, int64_t depth) {
   return static_cast<double>(rows * columns + kElementWork * (rows + columns)) *
@@ -46,8 +53,8 @@ Method choose_method(const Product<T>& whole) {
   if (whole.rows <= 3 * kRowUnit && b.column_stride == 1) return Method::tiles_streaming_b;
   // A transposed strip touches a cache line for each term. That matters only if those lines are far
   // apart, and so compete for cache sets, and if the strip is used for many tiles.
-  constexpr int64_t kNear = 2 * kColumnUnit<T>;
-  const bool scattered = a.row_stride > 1 || (a.column_stride > kNear && whole.columns > kNear);
+  const bool is_wide = whole.columns > 2 * kColumnUnit<T>;
+  const bool scattered = a.row_stride > 1 || (a.column_stride > kShortStride<T> && is_wide);
   return a.column_stride > 1 && scattered ? Method::tiles_packing_a : Method::tiles;
 }
 
@@ -56,8 +63,7 @@ template <class T>
 int64_t longest_step(const Product<T>& whole) {
   if (whole.method == Method::dots) return 4096;
   if (whole.method == Method::tiles_packing_a) return 192;
-  if (whole.method == Method::tiles_streaming_b && whole.b.row_stride > 2 * kColumnUnit<T>)
-    return 16;
+  if (whole.method == Method::tiles_streaming_b && whole.b.row_stride > kShortStride<T>) return 16;
   return whole.a.column_stride > 1 ? 96 : 384;
 }
 
@@ -81,7 +87,7 @@ Cuts cut_depth(const Product<T>& whole, int64_t matrices) {
                                  kMaxPartialSums / (matrices * whole.rows * whole.columns),
                                  static_cast<int64_t>(std::min<double>(by_work, kMaxParts))});
   const auto parts = std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(most, 1)));
-  return {whole.depth, 16, static_cast<int64_t>(parts)};
+  return {whole.depth, kDepthUnit, static_cast<int64_t>(parts)};
 }
 
 struct Grid {
@@ -101,14 +107,13 @@ Grid choose_grid(const Product<T>& whole, int64_t copies, int64_t threads) {
   const int64_t fewest_columns = grid.columns.count;
   Grid best = grid;
   double least_work = std::numeric_limits<double>::infinity();
-  for (; grid.rows.count <= std::min(threads + 6, grid.rows.units()); ++grid.rows.count) {
+  const int64_t most_rows = std::min(std::max<int64_t>(threads, 8), grid.rows.units());
+  for (; grid.rows.count <= most_rows; ++grid.rows.count) {
     const int64_t strips = copies * grid.rows.count;
     const int64_t rounds = ceil_div(strips * fewest_columns, threads);
     grid.columns.count = std::min(grid.columns.units(), rounds * threads / strips);
-    // Threads differ in speed, which leaves some idle for part of a task. That favours more tasks.
-    const double work =
-        (static_cast<double>(ceil_div(strips * grid.columns.count, threads)) + 0.08) *
-        work_of(grid.rows.longest(), grid.columns.longest(), whole.depth);
+    const double work = (static_cast<double>(rounds) + kIdleShareOfTask) *
+                        work_of(grid.rows.longest(), grid.columns.longest(), whole.depth);
     if (work < least_work) {
       least_work = work;
       best = grid;
@@ -155,9 +160,13 @@ class Batch {
     }
     if (first_.columns == 1) turn_column_into_row();
     first_.method = choose_method(first_);
+    parts_ = cut_depth(first_, count_);
+    const int64_t steps = ceil_div(parts_.longest(), longest_step(first_));
+    first_.depth_step = Cuts{parts_.longest(), kDepthUnit, std::max<int64_t>(steps, 1)}.longest();
   }
 
   int64_t count() const { return count_; }
+  const Cuts& parts() const { return parts_; }
   const Product<T>& first() const { return first_; }
 
   Product<T> operator[](int64_t index) const {
@@ -210,6 +219,7 @@ class Batch {
   Product<T> first_;
   SmallVector<Dim, 4> dims_;  // Innermost first.
   int64_t count_ = 1;
+  Cuts parts_;
 };
 
 template <class T>
@@ -229,14 +239,14 @@ Product<T> block_of(Product<T> product, const Grid& grid, int64_t block) {
 
 template <class T>
 void add_partial_sums(const T* partial_sums, int64_t count, int64_t size, T* out) {
-  parallel_for(size, ceil_div(kWorkPerThread / kElementWork, count),
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t part = 0; part < count; ++part) {
-                   const T* terms = partial_sums + part * size;
+  const int64_t grain = ceil_div(kWorkPerThread / kElementWork, count);
+  parallel_for(size, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t part = 0; part < count; ++part) {
+      const T* terms = partial_sums + part * size;
 #pragma omp simd
-                   for (int64_t i = begin; i < end; ++i) out[i] += terms[i];
-                 }
-               });
+      for (int64_t i = begin; i < end; ++i) out[i] += terms[i];
+    }
+  });
 }
 
 /// See Note [Splitting a product].
@@ -245,10 +255,8 @@ void multiply_batch(const Batch<T>& batch, DType dtype) {
   Product<T> largest = batch.first();
   T* const out = largest.out;
   const int64_t out_size = batch.count() * largest.rows * largest.columns;
-  const Cuts parts = cut_depth(largest, batch.count());
+  const Cuts& parts = batch.parts();
   largest.depth = parts.longest();
-  const int64_t steps = ceil_div(largest.depth, longest_step(largest));
-  largest.depth_step = Cuts{largest.depth, 16, std::max<int64_t>(steps, 1)}.longest();
 
   const int64_t copies = batch.count() * parts.count;
   const double work =
@@ -265,16 +273,11 @@ void multiply_batch(const Batch<T>& batch, DType dtype) {
   T* const partial_sums = memory.data<T>() + threads * scratch_per_thread;
 
   const auto run_task = [&](int64_t task, T* scratch) {
-    if (blocks * parts.count == 1) {
-      Product<T> whole = batch[task];
-      whole.depth_step = largest.depth_step;
-      return multiply_block(whole, scratch);
-    }
+    if (blocks * parts.count == 1) return multiply_block(batch[task], scratch);
     const int64_t part = task / blocks % parts.count;
     Product<T> block = block_of(batch[task / blocks / parts.count], grid, task % blocks);
     const int64_t k = parts.start(part);
     block.depth = parts.start(part + 1) - k;
-    block.depth_step = largest.depth_step;
     block.a = block.a.from(0, k);
     block.b = block.b.from(k, 0);
     if (part > 0) {
