@@ -39,10 +39,8 @@ constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype ==
 /// Floating or complex: the dtypes that have derivatives.
 constexpr bool is_inexact(DType dtype) { return dtype >= DType::Float16; }
 
-constexpr int64_t itemsize(DType dtype) {
-  constexpr std::array<int64_t, kDTypeCount> kSizes{1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
-  return kSizes[static_cast<int>(dtype)];
-}
+inline constexpr std::array<int64_t, kDTypeCount> kItemSizes{1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+constexpr int64_t itemsize(DType dtype) { return kItemSizes[static_cast<int>(dtype)]; }
 
 /// The dtype of a complex number's parts; any other dtype itself.
 constexpr DType real_dtype(DType dtype) {

@@ -133,6 +133,13 @@ TEST(Copy, ReadsAnyNonzeroByteAsTrue) {
   }
 }
 
+TEST(Copy, FindsAnyBitOfAnIntegerTrue) {
+  const Array bits = Array::empty({64}, DType::Int64);
+  for (int i = 0; i < 64; ++i) at<uint64_t>(bits, i) = uint64_t{1} << i;
+  const Array out = converted(bits, DType::Bool);
+  for (int i = 0; i < 64; ++i) EXPECT_EQ(at<uint8_t>(out, i), 1);
+}
+
 TEST(Copy, FollowsAnyStridesOnAnyNumberOfThreads) {
   const int64_t threads = get_num_threads();
   set_num_threads(3);

@@ -125,6 +125,19 @@ TEST(Pointwise, ComparesIntoBoolsAndSelectsByThem) {
   }
 }
 
+TEST(Pointwise, TreatsBoolsAsZeroAndOne) {
+  const Array a = Array::empty({2}, DType::Bool), out = Array::empty({2, 2}, DType::Bool);
+  at<uint8_t>(a, 0) = 0;
+  at<uint8_t>(a, 1) = 200;
+  const std::pair<Op, std::vector<double>> truth_tables[] = {
+      {Op::add, {0, 1, 1, 1}}, {Op::mul, {0, 0, 0, 1}}, {Op::logical_and, {0, 0, 0, 1}},
+      {Op::eq, {1, 0, 0, 1}},  {Op::gt, {0, 1, 0, 0}},  {Op::pow, {1, 1, 0, 1}}};
+  for (const auto& [op, expected] : truth_tables) {
+    run(op, DType::Int64, {a, *a.view({2, 1})}, out);
+    EXPECT_EQ(values_of(out), expected);
+  }
+}
+
 TEST(Pointwise, RaisesOnAZeroDivisorBeforeItWrites) {
   const Array x = Array::empty({40000}, DType::Int32), divisor = Array::empty({40000}, DType::Int8);
   cpu::fill(6, x);

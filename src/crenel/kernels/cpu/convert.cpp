@@ -1,5 +1,6 @@
 #include "crenel/kernels/cpu/convert.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -39,7 +40,7 @@ uint32_t select(bool condition, uint32_t yes, uint32_t no) {
 
 constexpr uint32_t kRebias = (127 - 15) << 23;
 
-uint8_t widen(Bool x) { return x != Bool{0} ? 1 : 0; }
+uint8_t widen(Bool x) { return std::min(static_cast<uint8_t>(x), uint8_t{1}); }
 float widen(BFloat16 x) { return float_of(static_cast<uint32_t>(x) << 16); }
 
 float widen(Float16 x) {
@@ -94,6 +95,8 @@ To cast(From x) {
     }
   } else if constexpr (kIsComplex<To>) {
     return {cast<decltype(To::real)>(x), 0};
+  } else if constexpr (std::is_same_v<To, Bool> && std::is_same_v<From, int64_t>) {
+    return cast<Bool>(static_cast<int32_t>(x | x >> 32));  // SSE2 cannot compare 64 bits at once.
   } else if constexpr (std::is_same_v<To, Bool>) {
     return static_cast<Bool>(x != 0);
   } else if constexpr (std::is_same_v<To, Float16>) {
@@ -114,7 +117,8 @@ constexpr bool kIsCommon =
                        (std::is_same_v<A, int64_t> && std::is_integral_v<B>));
 
 template <class From, class To>
-void convert(const void* from, int64_t from_stride, void* to, int64_t to_stride, int64_t count) {
+[[gnu::flatten]] void convert(const void* from, int64_t from_stride, void* to, int64_t to_stride,
+                              int64_t count) {
   const auto* source = static_cast<const From*>(from);
   auto* target = static_cast<To*>(to);
   if constexpr (kIsCommon<From, To> || kIsCommon<To, From>) {

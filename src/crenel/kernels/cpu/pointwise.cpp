@@ -56,10 +56,20 @@ void check_divisor(const Array& divisor) {
   });
 }
 
+bool are_all_bool(std::span<const Array* const> inputs, const Array& out) {
+  const auto is_bool = [](const Array* array) { return array->dtype() == DType::Bool; };
+  return is_bool(&out) && std::all_of(inputs.begin(), inputs.end(), is_bool);
+}
+
 }  // namespace
 
 void pointwise(PointwiseOp op, DType compute, std::span<const Array* const> inputs,
                const Array& out) {
+  // 0 and 1 behave alike in both dtypes, and floats have the faster loops.
+  if (compute == DType::Int64 && are_all_bool(inputs, out) &&
+      vector_loop(op, DType::Float32).run != nullptr) {
+    compute = DType::Float32;
+  }
   PointwiseLoop loop = is_floating(compute) ? vector_loop(op, compute) : PointwiseLoop();
   if (loop.run == nullptr) loop = scalar_loop(op, compute);
   CRENEL_CHECK(loop.run != nullptr, NotImplementedError, "not implemented for operands that are ",

@@ -80,25 +80,21 @@ HWY_INLINE V interpolate(D d, V a, V b, V weight) {
 /// f(x) for an f with f(x) + f(-x) = 1, from f(-|x|), which is small and so can be accurate.
 template <class D, class V>
 HWY_INLINE V mirrored(D d, V x, V on_the_left) {
-  return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), on_the_left, splat(d, 1) - on_the_left);
+  return hn::IfNegativeThenElse(x, on_the_left, splat(d, 1) - on_the_left);
 }
 
-template <class D, class V>
-HWY_INLINE V bell(D d, V x) {
-  return exp_nonpositive(d, splat(d, -0.5) * x * x);
-}
-
-/// The relative error of a float is below 1e-6 + 4e-8 x^2.
+/// The relative error is at most about (10 + x^2) epsilon, until the result underflows.
 template <class D, class V>
 HWY_INLINE V gelu(D d, V x) {
-  return x * mirrored(d, x, bell(d, x) * scaled_normal_tail(d, hn::Abs(x)));
+  const V a = at_most(hn::Abs(x), splat(d, kBellEnd<D>));
+  return x * mirrored(d, x, bell(d, a) * tail_over_bell(d, a));
 }
 
 template <class D, class V>
 HWY_INLINE V gelu_slope(D d, V x) {
-  const V a = hn::Abs(x);
+  const V a = at_most(hn::Abs(x), splat(d, kBellEnd<D>));
   const V peak_density = splat(d, std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-  return mirrored(d, x, bell(d, x) * hn::NegMulAdd(a, peak_density, scaled_normal_tail(d, a)));
+  return mirrored(d, x, bell(d, a) * hn::NegMulAdd(hn::Abs(x), peak_density, tail_over_bell(d, a)));
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel. Here 2 u = kLinear x + kCubic x^3.

@@ -1,6 +1,7 @@
 #include "crenel/kernels/cpu/strided_loop.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "crenel/kernels/cpu/convert.h"
 #include "crenel/kernels/cpu/parallel.h"
@@ -13,7 +14,8 @@ using Body = FunctionRef<void(const Block&)>;
 /// Below this many columns the cost of starting a row outweighs that of its elements.
 constexpr int64_t kShortRow = 8;
 constexpr int64_t kStripLength = 256;
-constexpr int64_t kTransposeTile = 32;
+constexpr int64_t kTransposeTile = 64;
+constexpr int64_t kSquare = 4;
 constexpr int64_t kSharesPerGrain = 8;
 
 struct Axis {
@@ -151,6 +153,36 @@ int64_t contiguous_count(const Array& array) {
                [&](int64_t begin, int64_t end) { nest.visit(begin, end, body); });
 }
 
+using Words = uint32_t __attribute__((vector_size(16)));
+using Square = std::array<Words, kSquare>;
+
+/// Interleaves the first half of the words with the second. Doing so twice transposes them.
+Square riffle(const Square& square) {
+  const auto [a, b, c, d] = square;
+  return {Words{a[0], c[0], a[1], c[1]}, Words{a[2], c[2], a[3], c[3]},
+          Words{b[0], d[0], b[1], d[1]}, Words{b[2], d[2], b[3], d[3]}};
+}
+
+/// Copies 4-byte elements from contiguous columns to contiguous rows. Working in squares uses
+/// several elements of a cache line before a stride that is a power of two can evict it.
+[[gnu::flatten]] void transpose_words(Plane from, Plane to, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row += kSquare) {
+    for (int64_t column = 0; column < columns; column += kSquare) {
+      Square square;
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kSquare; ++i) {
+        const uint32_t* source = from.row<uint32_t>(row) + (column + i) * from.column_stride;
+        std::memcpy(&square[i], source, sizeof(Words));
+      }
+      square = riffle(riffle(square));
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kSquare; ++i) {
+        std::memcpy(to.row<uint32_t>(row + i) + column, &square[i], sizeof(Words));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void Block::for_each_part(int64_t max_rows, int64_t max_columns, Body body) const {
@@ -184,6 +216,10 @@ void for_each_block(std::span<const Array* const> inputs, const Array& out, int6
 }
 
 void convert_plane(const Plane& from, const Plane& to, int64_t rows, int64_t columns) {
+  const bool transposes = from.row_stride == 1 && to.column_stride == 1 && from.dtype == to.dtype;
+  if (transposes && itemsize(to.dtype) == 4 && rows % kSquare == 0 && columns % kSquare == 0) {
+    return transpose_words(from, to, rows, columns);
+  }
   const Converter convert = converter(from.dtype, to.dtype);
   const int64_t from_step = from.row_stride * itemsize(from.dtype);
   const int64_t to_step = to.row_stride * itemsize(to.dtype);

@@ -226,21 +226,40 @@ template <class D>
 HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
   const auto one = splat(d, 1);
   const auto decay = exp(d, hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(d)), decay, one), hn::Add(one, decay));
+  return hn::Div(hn::IfNegativeThenElse(x, decay, one), hn::Add(one, decay));
 }
 
-/// exp(a^2 / 2) times the chance that a standard normal exceeds a >= 0. The relative error is
-/// below 8e-7 for a float up to 14.5 and 1e-15 for a double up to 39. Beyond, where the chance
-/// itself underflows, it is only finite.
+/// Past this, exp(-a^2 / 2) is not a normal number.
 template <class D>
-HWY_INLINE hn::Vec<D> scaled_normal_tail(D d, hn::Vec<D> a) {
-  const auto pole = splat(d, kIsSingle<D> ? 4 : 5);
-  const auto u = hn::Div(pole, hn::Add(a, pole));
-  const auto v = hn::Sub(u, splat(d, 0.5));
+inline constexpr double kBellEnd = kIsSingle<D> ? 13.27 : 38;
+
+/// exp(-a^2 / 2) for a in [0, kBellEnd] or NaN, within 3 + 2 a^2 ULP, and exactly 0 at the end.
+template <class D>
+HWY_INLINE hn::Vec<D> bell(D d, hn::Vec<D> a) {
+  using namespace math_detail;
   if constexpr (kIsSingle<D>) {
-    return hn::Mul(u, polynomial(d, v, 0.188821309, 0.303946481, 0.387128729, 0.373186131,
-                                 0.241880621, 0.0573005348, -0.0573455036, -0.0303862363));
+    // In base 2, where the argument is reduced in one step. At the end 2^n has no bit set.
+    const auto scaled = hn::Mul(a, splat(d, -std::numbers::log2e / 2));
+    const auto rounded = hn::MulAdd(scaled, a, splat(d, kRounder<D>));
+    const auto r = hn::MulSub(scaled, a, hn::Sub(rounded, splat(d, kRounder<D>)));
+    return hn::Mul(
+        polynomial(d, r, 1, 0.693146979, 0.240222424, 0.055507323, 0.00967149956, 0.00132651166),
+        power_of_two(d, rounded));
   } else {
+    return exp_nonpositive(d, hn::Mul(hn::Mul(a, splat(d, -0.5)), a));
+  }
+}
+
+/// The chance that a standard normal exceeds a, over bell(a), for a in [0, kBellEnd]. Within
+/// 10 + a^2 / 4 ULP.
+template <class D>
+HWY_INLINE hn::Vec<D> tail_over_bell(D d, hn::Vec<D> a) {
+  if constexpr (kIsSingle<D>) {
+    return hn::Div(polynomial(d, a, 13.1221044, 9.13986069, 2.93108747, 0.398843797),
+                   polynomial(d, a, 26.244212, 39.2193888, 24.0342847, 7.33857372, 1));
+  } else {
+    const auto u = hn::Div(splat(d, 5), hn::Add(a, splat(d, 5)));
+    const auto v = hn::Sub(u, splat(d, 0.5));
     return hn::Mul(
         u, polynomial(d, v, 0.15383860995001256, 0.26615300115602214, 0.3962444927760071,
                       0.50165305067431498, 0.5280651717402759, 0.44235928769336214,
@@ -265,8 +284,8 @@ HWY_INLINE hn::Vec<D> erf(D d, hn::Vec<D> x) {
                        -0.026866170643276156, 0.0052239776074232266, -0.00085483259896961374,
                        0.00012055295320760416, -1.4924744673218898e-05, 1.6447517851062601e-06,
                        -1.6209177579375208e-07, 1.3722984763845902e-08, -7.8012068284191157e-10);
-  const auto tail = scaled_normal_tail(d, hn::Mul(hn::Abs(x), splat(d, std::numbers::sqrt2)));
-  const auto far = hn::NegMulAdd(hn::Add(tail, tail), exp_nonpositive(d, hn::Neg(z)), one);
+  const auto a = at_most(hn::Mul(hn::Abs(x), splat(d, std::numbers::sqrt2)), splat(d, 10));
+  const auto far = hn::NegMulAdd(hn::Mul(tail_over_bell(d, a), splat(d, 2)), bell(d, a), one);
   return hn::IfThenElse(hn::Lt(z, one), hn::MulAdd(x, excess, x), hn::CopySign(far, x));
 }
 
