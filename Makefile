@@ -1,0 +1,82 @@
+# Each target installs and builds whatever it needs.
+#
+#   make demo     Train a transformer on WordNet's glosses. WORDNET=dir names a copy of your own.
+#   make test     Run the C++ and Python tests.
+#   make bench    Race PyTorch. WORKLOADS=a,b chooses the work; PEER_PYTHON names a Python with torch.
+#   make lint     Check formatting, lint and types.
+#   make format   Fix the formatting.
+#   make build    Build the extension for .venv/bin/python.
+#   make clean    Remove what was built.
+
+PYTHON ?= python3
+WORKLOADS ?= train.fortunes,train.glosses,train.small,infer.minilm,jagged.attention
+RACE_FLAGS ?= --parity
+
+bin := .venv/bin
+own_peer := .venv-peer/bin/python
+PEER_PYTHON ?= $(own_peer)
+cpp_files = $(shell find src python/bindings examples tests -name '*.cpp' -o -name '*.h')
+
+.PHONY: build demo test bench lint format clean build-packages lint-packages configure
+.NOTPARALLEL:
+
+build: configure
+	cmake --build build --target crenel_stub
+
+demo: build
+ifndef WORDNET
+	@tools/install-packages demo
+endif
+	$(bin)/python examples/gloss_classifier.py $(if $(WORDNET),--wordnet "$(WORDNET)")
+
+test: configure .venv/group-test
+	cmake --build build
+	ctest --test-dir build --output-on-failure --no-tests=error
+	$(bin)/python -m pytest
+
+bench: build $(if $(filter $(own_peer),$(PEER_PYTHON)),.venv-peer/installed)
+	$(bin)/python benchmarks/race.py --peer-python "$(PEER_PYTHON)" --only $(WORKLOADS) $(RACE_FLAGS)
+
+# mypy reads the extension's stub, and clang-tidy the compile commands, so both need the build.
+lint: build lint-packages .venv/group-lint
+	clang-format --dry-run --Werror $(cpp_files)
+	$(bin)/ruff format --check
+	$(bin)/ruff check
+	$(bin)/mypy
+	printf '%s\n' $(filter %.cpp,$(cpp_files)) | xargs -n 1 -P "$$(nproc)" clang-tidy -p build --quiet
+
+format: lint-packages .venv/group-lint
+	clang-format -i $(cpp_files)
+	$(bin)/ruff check --select I --fix
+	$(bin)/ruff format
+
+clean:
+	rm -rf build python/crenel/_C.*
+
+configure: .venv/group-build
+	@cmake -B build -G Ninja --log-level=WARNING -DCRENEL_PYTHON=ON -DCRENEL_TESTS=ON \
+	  -DPython_EXECUTABLE="$(CURDIR)/$(bin)/python"
+
+build-packages:
+	@tools/install-packages build test
+
+lint-packages:
+	@tools/install-packages lint
+
+# The package is used where it lies, through a .pth file, so that one build serves every target.
+.venv/installed: pyproject.toml | build-packages
+	$(PYTHON) -m venv .venv
+	$(bin)/python -m pip install --quiet 'pip>=26.3'
+	$(bin)/python -m pip install --quiet --only-deps '.[examples]'
+	echo "$(CURDIR)/python" > "$$($(bin)/python -c 'import site; print(site.getsitepackages()[0])')/crenel.pth"
+	touch $@
+
+.venv/group-%: .venv/installed
+	$(bin)/python -m pip install --quiet --group $*
+	touch $@
+
+.venv-peer/installed: | build-packages
+	@echo "Installing PyTorch, which takes gigabytes. PEER_PYTHON names a Python that has it already."
+	$(PYTHON) -m venv .venv-peer
+	$(own_peer) -m pip install torch numpy
+	touch $@
