@@ -70,10 +70,12 @@ NB_MODULE(_C, module) {
   bind_factories(module);
   bind_functional(module);
   bind_indexing(module);
+  bind_init(module);
   bind_matmul(module);
   bind_nested(module);
   bind_numpy(module);
   bind_operators();
+  bind_optim(module);
   bind_pointwise(module);
   bind_reduce(module);
   bind_transforms(module);

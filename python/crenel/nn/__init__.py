@@ -1,0 +1,36 @@
+"""Layers, losses and the modules that hold them."""
+
+from crenel.nn import functional, init
+from crenel.nn._modules.containers import (
+    ModuleDict,
+    ModuleList,
+    ParameterDict,
+    ParameterList,
+    Sequential,
+)
+from crenel.nn._modules.layers import Embedding, LayerNorm, Linear
+from crenel.nn._modules.losses import CrossEntropyLoss, MSELoss
+from crenel.nn._modules.module import Module
+from crenel.nn._modules.pointwise import GELU, Dropout, Identity, ReLU
+from crenel.nn.parameter import Parameter
+
+__all__ = [
+    "GELU",
+    "CrossEntropyLoss",
+    "Dropout",
+    "Embedding",
+    "Identity",
+    "LayerNorm",
+    "Linear",
+    "MSELoss",
+    "Module",
+    "ModuleDict",
+    "ModuleList",
+    "Parameter",
+    "ParameterDict",
+    "ParameterList",
+    "ReLU",
+    "Sequential",
+    "functional",
+    "init",
+]

@@ -1,0 +1,34 @@
+"""The tensor class that modules register."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from crenel import Tensor, empty
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """A tensor that a `Module` lists among its parameters when it is assigned as an attribute.
+
+    It is a new leaf that shares the memory of `data`.
+    """
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        Tensor.__init__(self, empty(0) if data is None else data.detach())
+        self.requires_grad_(requires_grad)
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+def _clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    for parameter in parameters:
+        if set_to_none:
+            parameter.grad = None
+        elif (gradient := parameter.grad) is not None:
+            # A gradient made with create_graph must not drag its graph into the next step.
+            if gradient.requires_grad:
+                parameter.grad = gradient = gradient.detach()
+            gradient.zero_()
