@@ -227,6 +227,13 @@ TEST(RowMoves, AnIdOutOfRangeRaisesEvenIfRowsAreEmpty) {
   }
 }
 
+TEST(RowMoves, TheFirstOfSeveralBadIdsIsReported) {
+  const Array ids = skewed_ids({3, 40000}, 5);
+  at<int64_t>(ids, 1, 9000) = 7;
+  at<int64_t>(ids, 1, 30000) = 8;
+  expect_index_error([&] { taken(sample({3, 5, 1}, DType::Float32, 7), ids); }, "index 7 ");
+}
+
 TEST(RowMoves, SumsGiveTheSameBitsAtAnyThreadCount) {
   for (const int64_t width : {1, 3, 70}) {
     const int64_t unit = 60000 / width;

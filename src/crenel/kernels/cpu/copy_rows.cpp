@@ -77,12 +77,10 @@ void take_rows(const Array& table, const Array& ids, const Array& out) {
     const int64_t id_stride = ids.stride(1);
     const int64_t group_step = table.stride(0) * itemsize(table.dtype());
     const int64_t row_step = table.stride(1) * itemsize(table.dtype());
-    for (int64_t g = begin / per_group, m = begin % per_group; begin < end; ++begin) {
-      emit(g * group_step + first_id[g * id_group_stride + m * id_stride] * row_step);
-      if (++m == per_group) {
-        m = 0;
-        ++g;
-      }
+    for (int64_t g = begin / per_group; g * per_group < end; ++g) {
+      const int64_t* id = first_id + g * id_group_stride + (begin - g * per_group) * id_stride;
+      const int64_t stop = std::min(end, (g + 1) * per_group);
+      for (; begin < stop; ++begin, id += id_stride) emit(g * group_step + *id * row_step);
     }
   });
 }

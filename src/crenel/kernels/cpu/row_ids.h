@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "crenel/core/error.h"
 #include "crenel/kernels/cpu/rows.h"
 
@@ -16,13 +18,22 @@ inline void check_ids(const Array& ids, int64_t size) {
   const int64_t groups = distinct_groups(ids);
   const int64_t step = ids.stride(1);
   const int64_t count = step == 0 ? 1 : ids.size(1);
-  for (int64_t g = 0; g < groups; ++g) {
-    const int64_t* first = row<int64_t>(ids, g);
-    for (int64_t m = 0; m < count; ++m) {
-      const int64_t id = first[m * step];
-      CRENEL_CHECK(id >= 0 && id < size, IndexError, "index ", id,
-                   " is out of bounds for a dimension of size ", size, ".");
+  const auto first_bad = [&](int64_t group, int64_t begin, int64_t end) -> const int64_t* {
+    const int64_t* first = row<int64_t>(ids, group);
+    for (int64_t m = begin; m < end; ++m) {
+      if (first[m * step] < 0 || first[m * step] >= size) return first + m * step;
     }
+    return nullptr;
+  };
+  std::atomic<bool> failed = false;
+  parallel_sheets(groups, count, kElementsPerThread, [&](int64_t g, int64_t begin, int64_t end) {
+    if (first_bad(g, begin, end) != nullptr) failed = true;
+  });
+  // Searched again in order, so that the message does not depend on the threads.
+  for (int64_t g = 0; failed && g < groups; ++g) {
+    const int64_t* bad = first_bad(g, 0, count);
+    CRENEL_CHECK(bad == nullptr, IndexError, "index ", *bad,
+                 " is out of bounds for a dimension of size ", size, ".");
   }
 }
 

@@ -180,9 +180,13 @@ void add_in_order(const Array& rows, const Array& ids, const Array& out) {
       const T* values = row<T>(rows, g);
       const int64_t* group = row<int64_t>(ids, g);
       std::fill_n(sums, block, Sum{});
-      for (int64_t m = 0; m < count; ++m) {
-        Sum* sum = sums + group[m * id_step] * width;
-        for (int64_t f = 0; f < width; ++f) sum[f] += values[m * row_step + f * column_step];
+      if (width == 1) {
+        for (int64_t m = 0; m < count; ++m) sums[group[m * id_step]] += values[m * row_step];
+      } else {
+        for (int64_t m = 0; m < count; ++m) {
+          Sum* sum = sums + group[m * id_step] * width;
+          for (int64_t f = 0; f < width; ++f) sum[f] += values[m * row_step + f * column_step];
+        }
       }
       if constexpr (!kInPlace) std::copy_n(sums, block, out.data<T>() + g * block);
     }
