@@ -39,20 +39,17 @@ class BackwardWorker {
         grad_scores_(scratch.take(kKeyBlock, kQueryPanel)),
         dropout_(scratch.take(kKeyBlock, kQueryPanel)),
         panel_(scratch.take(kQueryPanel, widest())),
-        result_panel_(scratch.take(kQueryPanel, problem_.value.width())),
         queries_(scratch.take(kQueryPanel, problem_.query.width())),
         grads_(scratch.take(kQueryPanel, problem_.value.width())),
         keys_(scratch.take(kKeyBlock, problem_.key.width())),
         values_(scratch.take(kKeyBlock, problem_.value.width())),
-        spare_(scratch.take(kKeyBlock, widest())) {}
+        space_(scratch.take(kKeyBlock, widest())) {}
 
-  void run(const AttentionTask& task, int64_t group) const {
+  void run(const AttentionTask& task, int64_t group) {
     const int64_t heads = problem_.heads_per_key();
-    for (int64_t segment = task.first_segment; segment < task.end_segment; ++segment) {
-      for (int64_t key_head = task.first_head; key_head < task.end_head; ++key_head) {
-        differentiate(task, problem_.place(group, segment, key_head * heads, key_head), heads);
-      }
-    }
+    problem_.for_each_place(task, group, true, [&](const Place& at, const Place* next) {
+      differentiate(task, at, next, heads);
+    });
   }
 
  private:
@@ -67,9 +64,19 @@ class BackwardWorker {
     }
   }
 
+  void expect_queries(const Place& at, int64_t first) {
+    expect_panel(space_.ahead, at, first,
+                 {&call_.grad_query, &call_.result, &call_.grad, &problem_.query});
+  }
+
+  void expect_keys(const Place& at, int64_t first) {
+    expect_block(space_.ahead, at, first,
+                 {&call_.grad_key, &call_.grad_value, &problem_.value, &problem_.key});
+  }
+
   /// This round's work on the `heads` heads that share a key head, from the one at `first`.
-  HWY_NOINLINE void differentiate(const AttentionTask& task, const Place& first,
-                                  int64_t heads) const {
+  HWY_NOINLINE void differentiate(const AttentionTask& task, const Place& first, const Place* next,
+                                  int64_t heads) {
     // A gradient needs no clearing if the first tile to reach each of its rows is known.
     const bool causal = problem_.inputs.causal;
     const bool overwrite_queries = task.parts == 1 && first.keys > 0;
@@ -86,17 +93,32 @@ class BackwardWorker {
     }
 
     const int64_t first_query = (task.part + call_.round) % task.parts * kQueryPanel;
+    const int64_t query_step = task.parts * kQueryPanel;
+    const int64_t first_key = task.part * kKeyBlock;
+    const int64_t key_step = task.parts * kKeyBlock;
     const bool read_often = first.queries * heads > kQueryPanel;
-    for (int64_t key = task.part * kKeyBlock; key < first.keys; key += task.parts * kKeyBlock) {
+    for (int64_t key = first_key; key < first.keys; key += key_step) {
       const int64_t count = std::min(kKeyBlock, first.keys - key);
       const Rows<T> keys =
           problem_.key.readable(problem_.key.by_key(first).from(key), count, read_often, keys_);
       const Rows<T> values = problem_.value.readable(problem_.value.by_key(first).from(key), count,
                                                      read_often, values_);
       for (Place at = first; at.head < first.head + heads; ++at.head) {
-        for (int64_t query = first_query; query < at.queries; query += task.parts * kQueryPanel) {
+        for (int64_t query = first_query; query < at.queries; query += query_step) {
           const Window window = problem_.window(at, query, key);
           if (window.keys == 0) continue;
+
+          space_.ahead.clear();
+          if (query + query_step < at.queries) {
+            expect_queries(at, query + query_step);
+          } else if (key + key_step < at.keys) {
+            expect_keys(at, key + key_step);
+            expect_queries(at, first_query);
+          } else if (next) {
+            expect_keys(*next, first_key);
+            expect_queries(*next, first_query);
+          }
+
           const bool first_for_keys = overwrite_keys && at.head == first.head && query == 0;
           add_tile(at, window, keys, values, overwrite_queries && key == 0, first_for_keys);
         }
@@ -105,7 +127,7 @@ class BackwardWorker {
   }
 
   void add_tile(const Place& at, const Window& window, const Rows<T>& keys, const Rows<T>& values,
-                bool first_for_queries, bool first_for_keys) const {
+                bool first_for_queries, bool first_for_keys) {
     const auto in_panel = [&](const Heads<T>& array) {
       return array.by_query(at).from(window.first_query);
     };
@@ -117,11 +139,10 @@ class BackwardWorker {
     const T* ones = problem_.ones;
 
     transpose_panel(queries, window.queries, panel_);
-    problem_.compute_scores(at, window, keys, panel_, weights_);
+    problem_.compute_scores(at, window, keys, panel_, weights_, space_);
     transpose_panel(grads, window.queries, panel_);
-    dot_with_panel<T>(window, values, panel_, ones, nullptr, grad_scores_);
-    transpose_panel(in_panel(call_.result), window.queries, result_panel_);
-    differentiate_softmax(window, in_panel(call_.statistics),
+    dot_with_panel<T>(window, values, panel_, ones, nullptr, grad_scores_, space_);
+    differentiate_softmax(window, in_panel(call_.statistics), grads, in_panel(call_.result),
                           problem_.compute_dropout(at, window, dropout_));
     // A query whose row is NaN has made these NaN too.
     fill_masked(window, T{0}, weights_);
@@ -130,33 +151,51 @@ class BackwardWorker {
     const T* previous = first_for_keys ? nullptr : ones;
     sum_over_queries<T>(window, weights_, grads,
                         {call_.grad_value.by_key(at).from(window.first_key), ones, previous},
-                        spare_);
+                        space_);
     sum_over_queries<T>(
         window, grad_scores_, queries,
-        {call_.grad_key.by_key(at).from(window.first_key), problem_.scales, previous}, spare_);
+        {call_.grad_key.by_key(at).from(window.first_key), problem_.scales, previous}, space_);
     sum_over_keys<T>(
         window, grad_scores_, keys,
-        {in_panel(call_.grad_query), problem_.scales, first_for_queries ? nullptr : ones}, spare_);
+        {in_panel(call_.grad_query), problem_.scales, first_for_queries ? nullptr : ones}, space_);
+  }
+
+  /// The weighted mean, over all keys, of the gradients of a query's weights is grad . result.
+  static T mean_grad_weight(const T* grad, const T* result, int64_t width) {
+    const Tag<T> d;
+    auto sums = hn::Zero(d);
+    int64_t i = 0;
+    for (; i + kLanes<T> <= width; i += kLanes<T>) {
+      sums = hn::MulAdd(hn::LoadU(d, grad + i), hn::LoadU(d, result + i), sums);
+    }
+    if (i < width) {
+      sums = hn::MulAdd(load_first(d, grad + i, width - i), load_first(d, result + i, width - i),
+                        sums);
+    }
+    return hn::GetLane(hn::SumOfLanes(d, sums));
   }
 
   /// Turns the scores into weights after dropout, and the gradient of those into that of the
   /// scores.
-  void differentiate_softmax(const Window& window, const Rows<T>& statistics,
-                             const T* dropout) const {
+  void differentiate_softmax(const Window& window, const Rows<T>& statistics, const Rows<T>& grads,
+                             const Rows<T>& results, const T* dropout) const {
+    HWY_ALIGN T shifts[kQueryPanel] = {};
+    HWY_ALIGN T inverse_sums[kQueryPanel] = {};
+    HWY_ALIGN T means[kQueryPanel] = {};
+    for (int64_t query = 0; query < window.queries; ++query) {
+      shifts[query] = statistics[query][0];
+      inverse_sums[query] = statistics[query][1];
+      means[query] = mean_grad_weight(grads[query], results[query], grads.width);
+    }
+
     const Tag<T> d;
-    HWY_ALIGN T by_statistic[2 * kQueryPanel];
-    transpose_panel(statistics, window.queries, by_statistic);
     T* const weights = weights_;
     T* const grad_scores = grad_scores_;
     const int64_t end = window.keys * kQueryPanel;
     for (int64_t query = 0; query < window.queries; query += kLanes<T>) {
-      // The weighted mean of the weights' gradients over all keys equals grad . result.
-      auto mean = hn::Zero(d);
-      for (int64_t i = query; i < problem_.value.width() * kQueryPanel; i += kQueryPanel) {
-        mean = hn::MulAdd(hn::Load(d, panel_ + i), hn::Load(d, result_panel_ + i), mean);
-      }
-      const auto shift = hn::Load(d, by_statistic + query);
-      const auto inverse_sum = hn::Load(d, by_statistic + kQueryPanel + query);
+      const auto shift = hn::Load(d, shifts + query);
+      const auto inverse_sum = hn::Load(d, inverse_sums + query);
+      const auto mean = hn::Load(d, means + query);
       for (int64_t i = query; i < end; i += kQueryPanel) {
         const auto weight =
             hn::Mul(exp_nonpositive(d, hn::Sub(hn::Load(d, weights + i), shift)), inverse_sum);
@@ -174,12 +213,11 @@ class BackwardWorker {
   T* grad_scores_;
   T* dropout_;
   T* panel_;  // The queries, then the gradient of the result.
-  T* result_panel_;
   T* queries_;
   T* grads_;
   T* keys_;
   T* values_;
-  T* spare_;
+  Workspace<T> space_;
 };
 
 template <class T>

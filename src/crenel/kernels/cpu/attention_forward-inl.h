@@ -80,23 +80,27 @@ class ForwardWorker {
         query_panels_(scratch.take(kQueries, problem_.query.width())),
         keys_(scratch.take(kKeyBlock, problem_.key.width())),
         values_(scratch.take(kKeyBlock, problem_.value.width())),
-        spare_(scratch.take(kQueryPanel, problem_.value.width())) {}
+        space_(scratch.take(kQueryPanel, problem_.value.width())) {}
 
-  void run(const AttentionTask& task, int64_t group) const {
-    const int64_t heads_per_key = problem_.heads_per_key();
-    for (int64_t segment = task.first_segment; segment < task.end_segment; ++segment) {
-      for (int64_t head = task.first_head; head < task.end_head; ++head) {
-        const Place at = problem_.place(group, segment, head, head / heads_per_key);
-        attend(at, task.part * kQueries, std::min(at.queries, (task.part + 1) * kQueries));
-      }
-    }
+  void run(const AttentionTask& task, int64_t group) {
+    problem_.for_each_place(task, group, false, [&](const Place& at, const Place* next) {
+      attend(at, next, task.part * kQueries, std::min(at.queries, (task.part + 1) * kQueries));
+    });
   }
 
  private:
   static constexpr int64_t kQueries = kForwardPanels * kQueryPanel;
 
+  void expect_queries(const Place& at, int64_t first) {
+    expect_panel(space_.ahead, at, first, {&call_.out, &problem_.query});
+  }
+
+  void expect_keys(const Place& at, int64_t first) {
+    expect_block(space_.ahead, at, first, {&problem_.value, &problem_.key});
+  }
+
   /// Computes queries [begin, end) of a segment.
-  HWY_NOINLINE void attend(const Place& at, int64_t begin, int64_t end) const {
+  HWY_NOINLINE void attend(const Place& at, const Place* next, int64_t begin, int64_t end) {
     RunningSoftmax<T> softmaxes[kForwardPanels];
     const int64_t seen = problem_.inputs.causal ? std::min(at.keys, end) : at.keys;
     const bool read_often = end - begin > kQueryPanel;
@@ -110,17 +114,28 @@ class ForwardWorker {
       for (int64_t query = begin; query < end; query += kQueryPanel) {
         const Window window = problem_.window(at, query, first_key);
         if (window.keys == 0 && first_key > 0) continue;
+
+        space_.ahead.clear();
+        if (query + kQueryPanel < end) {
+          if (first_key == 0) expect_queries(at, query + kQueryPanel);
+        } else if (first_key + kKeyBlock < seen) {
+          expect_keys(at, first_key + kKeyBlock);
+        } else if (next) {
+          expect_keys(*next, 0);
+          expect_queries(*next, begin);
+        }
+
         T* panel = query_panels_ + (query - begin) * problem_.query.width();
         if (first_key == 0) {
           transpose_panel(problem_.query.by_query(at).from(query), window.queries, panel);
         }
         RunningSoftmax<T>& softmax = softmaxes[(query - begin) / kQueryPanel];
-        problem_.compute_scores(at, window, keys, panel, scores_);
+        problem_.compute_scores(at, window, keys, panel, scores_, space_);
         softmax.absorb(window, problem_.compute_dropout(at, window, dropout_), scores_);
         sum_over_keys<T>(window, scores_, values,
                          {call_.out.by_query(at).from(query), softmax.inverse_sum,
                           first_key > 0 ? softmax.earlier_share : nullptr},
-                         spare_);
+                         space_);
       }
     }
     for (int64_t query = begin; query < end; query += kQueryPanel) {
@@ -140,7 +155,7 @@ class ForwardWorker {
   T* query_panels_;
   T* keys_;
   T* values_;
-  T* spare_;
+  Workspace<T> space_;
 };
 
 template <class T>

@@ -11,6 +11,10 @@ namespace {
 /// Ten microseconds or so: enough to pay for handing out a task, or for waking a thread.
 constexpr double kTaskWork = 3e5;
 
+/// A task takes this share of each thread's remaining work: long tasks fetch their rows ahead, and
+/// short ones at the end let the threads finish together.
+constexpr double kTaskShare = 1.0 / 8;
+
 /// Each part repacks its keys in each round, and each round ends in a barrier.
 constexpr int64_t kMaxBackwardParts = 32;
 constexpr int64_t kMinBackwardPartLength = 2 * kKeyBlock;
@@ -35,6 +39,15 @@ SegmentSize segment_size(const AttentionInputs& inputs, int64_t segment) {
 
 int64_t segment_count(const AttentionInputs& inputs) { return inputs.query_offsets.size(0) - 1; }
 
+/// Of one head in all groups.
+double total_work(const AttentionInputs& inputs) {
+  double total = 0;
+  for (int64_t segment = 0; segment < segment_count(inputs); ++segment) {
+    total += segment_size(inputs, segment).work;
+  }
+  return total * static_cast<double>(inputs.query.size(0));
+}
+
 /// Short segments are joined and stay in the order of memory; long ones are split by heads, and
 /// each head into `count_parts(size)` parts.
 template <class CountParts>
@@ -42,27 +55,31 @@ std::vector<AttentionTask> plan(const AttentionInputs& inputs, int64_t heads, do
                                 CountParts count_parts) {
   std::vector<AttentionTask> tasks;
   std::vector<AttentionTask> joined;
+  const double share = kTaskShare / static_cast<double>(get_num_threads());
+  double remaining = total_work(inputs) * work_factor * static_cast<double>(heads);
   for (int64_t segment = 0; segment < segment_count(inputs); ++segment) {
     const SegmentSize size = segment_size(inputs, segment);
     const double head_work = size.work * work_factor;
     const double work = head_work * static_cast<double>(heads);
+    const double enough = std::max(kTaskWork, remaining * share);
+    remaining -= work * static_cast<double>(inputs.query.size(0));
     const int64_t parts = count_parts(size);
-    if (parts == 1 && work < kTaskWork) {
-      if (joined.empty() || joined.back().end_segment != segment ||
-          joined.back().work >= kTaskWork) {
+    if (parts == 1 && work < enough) {
+      if (joined.empty() || joined.back().end_segment != segment || joined.back().work >= enough) {
         joined.push_back({segment, segment, 0, heads});
       }
       ++joined.back().end_segment;
       joined.back().work += work;
       continue;
     }
-    const int64_t step = 1 + static_cast<int64_t>(kTaskWork / head_work);
+    const int64_t step = 1 + static_cast<int64_t>(enough / head_work);
     for (int64_t head = 0; head < heads; head += step) {
       const int64_t end_head = std::min(heads, head + step);
-      const double share = static_cast<double>(end_head - head) / static_cast<double>(parts);
+      const double part_work =
+          head_work * static_cast<double>(end_head - head) / static_cast<double>(parts);
       // Under a causal mask the last queries see the most keys.
       for (int64_t part = parts - 1; part >= 0; --part) {
-        tasks.push_back({segment, segment + 1, head, end_head, part, parts, head_work * share});
+        tasks.push_back({segment, segment + 1, head, end_head, part, parts, part_work});
       }
     }
   }
@@ -81,11 +98,7 @@ std::vector<AttentionTask> plan_attention(const AttentionInputs& inputs) {
 
 std::vector<AttentionTask> plan_attention_backward(const AttentionInputs& inputs) {
   const int64_t key_heads = inputs.key.size(1);
-  double total = 0;
-  for (int64_t segment = 0; segment < segment_count(inputs); ++segment) {
-    total += segment_size(inputs, segment).work;
-  }
-  total *= static_cast<double>(inputs.key.size(0) * key_heads);
+  const double total = total_work(inputs) * static_cast<double>(key_heads);
 
   // Five products to the forward kernel's two, for each head that shares the keys.
   const double work_factor =

@@ -5,8 +5,8 @@
 
 #include "crenel/kernels/backend.h"
 
-// How attention is cut into tiles and shared among threads. The cuts depend on the shapes alone,
-// never on the number of threads.
+// How attention is cut into tiles and shared among threads. Tiles and parts, which set the order of
+// every sum, depend on the shapes alone and never on the number of threads.
 namespace crenel::cpu {
 
 /// A tile of scores spans up to a panel of queries and a block of keys. Both sizes divide into

@@ -73,10 +73,59 @@ struct Window {
   bool has_masked_scores() const { return keys_seen_by(1) < keys; }
 };
 
+/// Rows that the next tile will need, fetched a few at a time while this one is multiplied. A
+/// head's rows are short and far apart, so the hardware does not foresee them.
+template <class T>
+class Lookahead {
+ public:
+  void clear() { ranges_ = 0; }
+
+  /// The rows added last are fetched first. A row no longer than a line is not worth the work.
+  void add(const Rows<T>& rows, int64_t count) {
+    if (count > 0 && rows.width * sizeof(T) > kLineBytes) pending_[ranges_++] = {rows, count};
+  }
+
+  HWY_INLINE void fetch_some() {
+    if (ranges_ == 0) return;
+    auto [rows, count] = pending_[ranges_ - 1];
+    for (int lines = 0; lines < kLinesAtOnce && count > 0; --count, rows = rows.from(1)) {
+      const auto start = reinterpret_cast<uintptr_t>(rows.data);
+      const uintptr_t end = start + rows.width * sizeof(T);
+      for (uintptr_t line = start & ~(kLineBytes - 1); line < end; line += kLineBytes, ++lines) {
+        __builtin_prefetch(reinterpret_cast<const void*>(line), /*write=*/0, /*locality=*/2);
+      }
+    }
+    pending_[ranges_ - 1] = {rows, count};
+    if (count == 0) --ranges_;
+  }
+
+ private:
+  static constexpr uintptr_t kLineBytes = 64;
+  static constexpr int kLinesAtOnce = 12;
+  static constexpr int kMaxRanges = 8;  // The arrays of the backward kernel.
+
+  struct Range {
+    Rows<T> rows;
+    int64_t count;
+  };
+
+  Range pending_[kMaxRanges];
+  int ranges_ = 0;
+};
+
+/// What a thread needs for its products, apart from their operands.
+template <class T>
+struct Workspace {
+  explicit Workspace(T* spare) : spare(spare) {}
+
+  T* spare;  // Room for any product, in rows of whole vectors.
+  Lookahead<T> ahead;
+};
+
 /// Reads and writes whole vectors, so up to a vector beyond the width of each row.
 template <bool kAdd, class T>
 HWY_NOINLINE void multiply_vectors(const tile::Operands<T>& in, int64_t rows,
-                                   const Target<T>& target) {
+                                   const Target<T>& target, Workspace<T>& space) {
   const Tag<T> d;
   const int64_t width = target.rows.width;
   for (int64_t row = 0; row < rows; row += tile::kRows) {
@@ -84,6 +133,7 @@ HWY_NOINLINE void multiply_vectors(const tile::Operands<T>& in, int64_t rows,
     tile::Operands<T> part = in;
     part.a += row * in.a_row_stride;
     for (int64_t column = 0; column < width; column += tile::kColumns<T>) {
+      space.ahead.fetch_some();
       part.b = in.b + column;
       const int64_t vectors = in_whole_vectors<T>(width - column) / kLanes<T>;
       tile::multiply(part, std::min<int64_t>(tile::kRows, rows - row),
@@ -101,8 +151,10 @@ HWY_NOINLINE void multiply_vectors(const tile::Operands<T>& in, int64_t rows,
 }
 
 template <class T>
-HWY_INLINE void multiply_whole(const tile::Operands<T>& in, int64_t rows, const Target<T>& target) {
-  (target.previous ? multiply_vectors<true, T> : multiply_vectors<false, T>)(in, rows, target);
+HWY_INLINE void multiply_whole(const tile::Operands<T>& in, int64_t rows, const Target<T>& target,
+                               Workspace<T>& space) {
+  (target.previous ? multiply_vectors<true, T> : multiply_vectors<false, T>)(in, rows, target,
+                                                                             space);
 }
 
 /// Finishes a row in ever narrower vectors, because masked stores are slow on AMD's CPUs.
@@ -120,13 +172,14 @@ HWY_INLINE void merge_row(D d, const T* product, const T* previous, int64_t widt
   }
 }
 
-/// Writes nothing beyond the target's width. `spare` holds `rows` rows of whole vectors.
+/// Writes nothing beyond the target's width.
 template <class T>
-void multiply(const tile::Operands<T>& in, int64_t rows, const Target<T>& target, T* spare) {
+void multiply(const tile::Operands<T>& in, int64_t rows, const Target<T>& target,
+              Workspace<T>& space) {
   const int64_t width = target.rows.width;
-  if (width % kLanes<T> == 0) return multiply_whole(in, rows, target);
-  const Rows<T> product{spare, in_whole_vectors<T>(width), width};
-  multiply_vectors<false, T>(in, rows, {product, target.product, nullptr});
+  if (width % kLanes<T> == 0) return multiply_whole(in, rows, target, space);
+  const Rows<T> product{space.spare, in_whole_vectors<T>(width), width};
+  multiply_vectors<false, T>(in, rows, {product, target.product, nullptr}, space);
   for (int64_t row = 0; row < rows; ++row) {
     const Target<T> line = target.from(row);
     merge_row(Tag<T>(), product[row], line.previous, width, line.rows.data);
@@ -167,15 +220,15 @@ int64_t diagonal_step(const Rows<T>& operand, int64_t count) {
 /// Fills a tile with the dot products of a row for each key and a transposed panel.
 template <class T>
 void dot_with_panel(const Window& window, const Rows<T>& by_key, const T* panel, const T* factors,
-                    const T* previous, T* entries) {
+                    const T* previous, T* entries, Workspace<T>& space) {
   multiply_whole<T>({by_key.data, by_key.stride, 1, panel, kQueryPanel, by_key.width}, window.keys,
-                    {{entries, kQueryPanel, window.queries}, factors, previous});
+                    {{entries, kQueryPanel, window.queries}, factors, previous}, space);
 }
 
 /// For each query, the sum of the rows of the keys that it sees, weighted by a tile.
 template <class T>
 void sum_over_keys(const Window& window, const T* weights, const Rows<T>& by_key,
-                   const Target<T>& by_query, T* spare) {
+                   const Target<T>& by_query, Workspace<T>& space) {
   const int64_t shared = window.keys_seen_by(1);
   const int64_t step = window.has_masked_scores()
                            ? diagonal_step(by_key.from(shared), window.keys - shared)
@@ -184,21 +237,21 @@ void sum_over_keys(const Window& window, const T* weights, const Rows<T>& by_key
     const int64_t count = std::min(step, window.queries - query);
     multiply<T>({weights + query, 1, kQueryPanel, by_key.data, by_key.stride,
                  window.keys_seen_by(query + count)},
-                count, by_query.from(query), spare);
+                count, by_query.from(query), space);
   }
 }
 
 /// For each key, the sum of the rows of the queries that see it, weighted by a tile.
 template <class T>
 void sum_over_queries(const Window& window, const T* weights, const Rows<T>& by_query,
-                      const Target<T>& by_key, T* spare) {
+                      const Target<T>& by_key, Workspace<T>& space) {
   const int64_t step =
       window.has_masked_scores() ? diagonal_step(by_query, window.queries) : window.keys;
   for (int64_t key = 0; key < window.keys; key += step) {
     const int64_t first = window.queries_before(key);
     multiply<T>({weights + key * kQueryPanel + first, kQueryPanel, 1, by_query[first],
                  by_query.stride, window.queries - first},
-                std::min(step, window.keys - key), by_key.from(key), spare);
+                std::min(step, window.keys - key), by_key.from(key), space);
   }
 }
 

@@ -12,7 +12,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
+#include <optional>
+#include <vector>
 
 #include "crenel/kernels/cpu/attention_plan.h"
 #include "crenel/kernels/cpu/attention_products-inl.h"
@@ -76,6 +79,24 @@ class Heads {
   int64_t span_;
 };
 
+/// Announces the panel from query `first`, in each of `arrays`.
+template <class T>
+void expect_panel(Lookahead<T>& ahead, const Place& at, int64_t first,
+                  std::initializer_list<const Heads<T>*> arrays) {
+  for (const Heads<T>* array : arrays) {
+    ahead.add(array->by_query(at).from(first), std::min(kQueryPanel, at.queries - first));
+  }
+}
+
+/// Announces the block from key `first`, in each of `arrays`.
+template <class T>
+void expect_block(Lookahead<T>& ahead, const Place& at, int64_t first,
+                  std::initializer_list<const Heads<T>*> arrays) {
+  for (const Heads<T>* array : arrays) {
+    ahead.add(array->by_key(at).from(first), std::min(kKeyBlock, at.keys - first));
+  }
+}
+
 /// Up to a panel of rows, with a row becoming a lane. The last vector ends in zeros.
 template <class T>
 void transpose_panel(const Rows<T>& rows, int64_t count, T* panel) {
@@ -117,10 +138,29 @@ class Problem {
 
   int64_t heads_per_key() const { return inputs.query.size(1) / inputs.key.size(1); }
 
-  Place place(int64_t group, int64_t segment, int64_t head, int64_t key_head) const {
-    const int64_t* queries = inputs.query_offsets.data<int64_t>() + segment;
-    const int64_t* keys = inputs.key_offsets.data<int64_t>() + segment;
-    return {group, head, key_head, queries[0], queries[1] - queries[0], keys[0], keys[1] - keys[0]};
+  /// Calls `visit(place, next)` on each head of a task, or if it counts key heads on the first head
+  /// of each. `next` is null for the last.
+  template <class Visit>
+  void for_each_place(const AttentionTask& task, int64_t group, bool counts_key_heads,
+                      Visit visit) const {
+    const int64_t shared = heads_per_key();
+    std::optional<Place> current;
+    for (int64_t segment = task.first_segment; segment < task.end_segment; ++segment) {
+      const int64_t* queries = inputs.query_offsets.data<int64_t>() + segment;
+      const int64_t* keys = inputs.key_offsets.data<int64_t>() + segment;
+      for (int64_t head = task.first_head; head < task.end_head; ++head) {
+        const Place next{.group = group,
+                         .head = counts_key_heads ? head * shared : head,
+                         .key_head = counts_key_heads ? head : head / shared,
+                         .first_query = queries[0],
+                         .queries = queries[1] - queries[0],
+                         .first_key = keys[0],
+                         .keys = keys[1] - keys[0]};
+        if (current) visit(*current, &next);
+        current = next;
+      }
+    }
+    if (current) visit(*current, nullptr);
   }
 
   /// Without the keys that none of its queries sees.
@@ -132,7 +172,7 @@ class Problem {
   }
 
   void compute_scores(const Place& at, const Window& window, const Rows<T>& keys,
-                      const T* query_panel, T* scores) const {
+                      const T* query_panel, T* scores, Workspace<T>& space) const {
     const Array& bias = inputs.bias;
     if (bias) {
       const T* first = bias.data<T>() + at.group * bias.stride(0) + at.head * bias.stride(1) +
@@ -141,7 +181,7 @@ class Problem {
       tile::pack(first, bias.stride(3), bias.stride(2), window.keys, window.queries, scores,
                  kQueryPanel);
     }
-    dot_with_panel(window, keys, query_panel, scales, bias ? ones : nullptr, scores);
+    dot_with_panel(window, keys, query_panel, scales, bias ? ones : nullptr, scores, space);
     fill_masked(window, kMinusInfinity<T>, scores);
   }
 
