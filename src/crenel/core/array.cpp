@@ -1,5 +1,7 @@
 #include "crenel/core/array.h"
 
+#include <vector>
+
 #include "crenel/core/error.h"
 
 namespace crenel {
@@ -76,6 +78,20 @@ bool Array::may_overlap_itself() const {
   return false;
 }
 
+bool Array::overlaps_itself() const {
+  if (!may_overlap_itself()) return false;
+  if (numel() > span()) return true;
+  std::vector<bool> taken(span());
+  for (int64_t i = 0; i < numel(); ++i) {
+    int64_t address = 0;
+    for (int64_t d = 0, rest = i; d < dim(); rest /= shape_[d++])
+      address += rest % shape_[d] * strides_[d];
+    if (taken[address]) return true;
+    taken[address] = true;
+  }
+  return false;
+}
+
 bool Array::may_overlap(const Array& other) const {
   // Two borrowed storages can hold the same memory, so addresses decide.
   const auto start = reinterpret_cast<intptr_t>(data());
@@ -135,7 +151,7 @@ Array Array::expand(const Shape& shape) const {
 
 std::optional<Array> Array::view(const Shape& shape) const {
   if (shape == shape_) return *this;
-  if (is_contiguous()) return Array(storage_, dtype_, shape, contiguous_strides(shape), offset_);
+  if (is_contiguous()) return reshaped(shape);
 
   // From the innermost dim outward: `left` elements at `step` apart remain of the current run of
   // old dims, and the run takes in another old dim only when a new size does not divide it.

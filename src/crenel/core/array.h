@@ -64,6 +64,9 @@ class Array {
   /// False only if no two elements can be at one address.
   bool may_overlap_itself() const;
 
+  /// The exact answer, which is slow for strides that interleave.
+  bool overlaps_itself() const;
+
   /// Whether the two address ranges intersect.
   bool may_overlap(const Array& other) const;
 
@@ -78,6 +81,11 @@ class Array {
 
   /// The same elements in row-major order under another shape, if strides can express that.
   std::optional<Array> view(const Shape& shape) const;
+
+  /// The same for an array that is known to be contiguous.
+  Array reshaped(const Shape& shape) const {
+    return {storage_, dtype_, shape, contiguous_strides(shape), offset_};
+  }
 
  private:
   Ref<Storage> storage_;

@@ -55,6 +55,9 @@ constexpr DType compute_dtype(DType dtype) {
   return dtype == DType::Float64 ? DType::Float64 : DType::Float32;
 }
 
+/// float32 for a half dtype, and any other itself: where a chain of ops keeps its intermediates.
+constexpr DType widened(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+
 /// Whether a result may be stored in a destination, as by an in-place op or `out=`.
 constexpr bool can_cast(DType from, DType to) { return category(from) <= category(to); }
 

@@ -17,7 +17,7 @@ bool is_contiguous(const Tensor& input, MemoryFormat format = MemoryFormat::Cont
 /// The same memory, with no derivative of any kind.
 Tensor detach(const Tensor& input);
 
-/// The order, outermost first, in which `format` lays out the dims of a tensor like `values`.
-Dims dim_order(const Array& values, MemoryFormat format);
+/// The order, outermost first, in which `format` lays out the dims of the values of `like`.
+Dims dim_order(const Tensor& like, MemoryFormat format);
 
 }  // namespace crenel

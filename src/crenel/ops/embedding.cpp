@@ -1,0 +1,94 @@
+#include "crenel/ops/embedding.h"
+
+#include <cmath>
+#include <unordered_set>
+
+#include "crenel/ops/checks.h"
+#include "crenel/ops/conversion.h"
+#include "crenel/ops/factories.h"
+#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/pointwise.h"
+#include "crenel/ops/reduce.h"
+#include "crenel/ops/slicing.h"
+#include "crenel/tensor/host.h"
+#include "crenel/tensor/prim/rows.h"
+#include "crenel/tensor/prim/shape.h"
+
+namespace crenel {
+namespace {
+
+/// (rows, a divisor per row) to the rows. In reverse mode only, it divides each row's cotangent,
+/// and drops it where the divisor is 0.
+struct DivideCotangent final : Linear {
+  const char* name() const override { return "embedding"; }
+  Arrays infer(ArrayInputs in) const override { return {in[0]}; }
+  void run(const Backend& /*backend*/, ArrayInputs /*in*/, const Arrays& /*out*/) const override {}
+
+  Tensors jvp(const Tensors& /*in*/, const Tensors& /*out*/,
+              const Tensors& tangents) const override {
+    return {tangents[0]};
+  }
+
+  Cotangent transpose(const Tensor& cotangent, const Saved& saved) const override {
+    return where(eq(saved.input(1), 0), 0, cotangent / clamp_min(saved.input(1), 1));
+  }
+
+  Tensors batch(const Batched& in) const override { return batch_by_folding(in); }
+};
+
+Tensor row_norms(const Tensor& rows, double order) {
+  const Tensor sizes = abs(rows);
+  if (std::isinf(order)) return order > 0 ? amax(sizes, {1}) : amin(sizes, {1});
+  return order == 0 ? sum(ne(sizes, 0), {1}) : pow(sum(pow(sizes, order), {1}), 1 / order);
+}
+
+void limit_norms(const Tensor& weight, const Tensor& ids, double max_norm, double order) {
+  if (weight.size(1) == 0) return;
+  const Tensor table = detach(weight);
+  const std::vector<int64_t> rows = to_integers(ids);
+  const std::vector<double> norms =
+      to_doubles(row_norms(to(prim::take_rows(table, ids), DType::Float64), order));
+  std::unordered_set<int64_t> done;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (!(norms[i] > max_norm) || !done.insert(rows[i]).second) continue;
+    const Tensor row = select(table, 0, rows[i]);
+    mul(row, max_norm / (norms[i] + 1e-7), in_place(row));
+  }
+}
+
+/// [M, 1]: how often each id occurs, or 1; and 0 for the padding.
+Tensor cotangent_divisors(const Tensor& ids, int64_t rows, const EmbeddingOptions& options) {
+  Tensor divisors = ones({ids.size(0), 1}, DType::Int64);
+  if (options.scale_grad_by_freq)
+    divisors = prim::take_rows(prim::add_rows(divisors, ids, rows), ids);
+  if (!options.padding_idx) return divisors;
+  const int64_t padding = *options.padding_idx + (*options.padding_idx < 0 ? rows : 0);
+  return where(prim::reshape(eq(ids, padding), divisors.shape()), 0, divisors);
+}
+
+}  // namespace
+
+Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingOptions& options) {
+  const OpScope op("embedding");
+  check_dense("the weight", weight);
+  CRENEL_CHECK(weight.dim() == 2, RuntimeError, "the weight must have 2 dims, but has shape ",
+               weight.shape(), ".");
+  check_integer("the input", ids.dtype());
+  if (options.max_norm) check_floating("with max_norm, the weight", weight.dtype());
+  const int64_t rows = weight.size(0);
+  const int64_t padding = options.padding_idx.value_or(0);
+  CRENEL_CHECK(!options.padding_idx || (padding >= -rows && padding < rows), IndexError,
+               "padding_idx ", padding, " is out of range for a table of ", rows, " rows.");
+
+  return lift_trailing(ids, 0, [&](const Tensor& values) {
+    const Tensor flat = prim::reshape(to(values, DType::Int64), {values.numel()});
+    if (options.max_norm) limit_norms(weight, flat, *options.max_norm, options.norm_type);
+    Tensor found = prim::take_rows(weight, flat);
+    if (found.requires_grad() && (options.padding_idx || options.scale_grad_by_freq)) {
+      found = call<DivideCotangent>({found, cotangent_divisors(flat, rows, options)});
+    }
+    return prim::reshape(found, joined(values.shape(), {weight.size(1)}));
+  });
+}
+
+}  // namespace crenel

@@ -1,0 +1,156 @@
+#include "crenel/ops/lift/lift.h"
+
+#include <algorithm>
+
+#include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/prim/regions.h"
+#include "crenel/tensor/prim/shape.h"
+
+namespace crenel {
+namespace {
+
+/// The dims of the values, leaving out the batch dim.
+Dims unshifted(const Dims& dims) {
+  Dims result;
+  for (const int64_t dim : dims) {
+    if (dim > 0) result.push_back(dim - 1);
+  }
+  return result;
+}
+
+int64_t ragged_position(const Shape& shape) {
+  return std::ranges::find(shape, kRagged) - shape.begin();
+}
+
+/// Maps each component, and joins the results along `dim`.
+Tensor per_component(const Packed& packed, int64_t dim, FunctionRef<Tensor(const Tensor&)> map) {
+  Tensors results;
+  for (int64_t i = 0; i < packed.segments().count(); ++i) {
+    results.push_back(map(prim::slice(packed.values, component_region(packed.ragged(), i))));
+  }
+  if (!results.empty()) return prim::concatenate(results, dim);
+  // With no components, a made-up one of zeros gives the other sizes, the dtype and a graph.
+  const Tensor zeros =
+      prim::sum(packed.values, {packed.ragged().values_dim()}, true, packed.values.dtype());
+  return prim::slice(map(zeros), {dim, 0, 0});
+}
+
+void check_batch_dim_stays(const Tensor& input, const Shape& shape) {
+  CRENEL_CHECK(std::ranges::count(shape, kRagged) == 1 && shape[0] == input.size(0), RuntimeError,
+               "a jagged tensor of shape ", input.shape(), " cannot take the shape ", shape,
+               ": its batch dim must stay first, and its ragged dim must stay whole. Use values() "
+               "for the components end to end.");
+}
+
+}  // namespace
+
+Tensor lift_pointwise(const Tensors& operands, FunctionRef<Tensor(const Tensors&)> dense) {
+  const auto* first = std::ranges::find_if(operands, &Tensor::is_jagged);
+  if (first == operands.end()) return dense(operands);
+
+  Shape shape;
+  for (const Tensor& operand : operands) shape = broadcast_shapes(shape, operand.shape());
+  CRENEL_CHECK(shape.size() == first->dim(), RuntimeError, "a jagged tensor of shape ",
+               first->shape(), " cannot broadcast to ", shape,
+               ", because its batch dim must stay first.");
+  const Packed packed = pack(*first);
+  Tensors values;
+  for (const Tensor& operand : operands) {
+    values.push_back(&operand == first ? packed.values
+                                       : align_operand(operand, packed.ragged(), shape.size()));
+  }
+  return packed.wrap(dense(values));
+}
+
+Tensor lift_trailing(const Tensor& input, int64_t count, FunctionRef<Tensor(const Tensor&)> dense) {
+  if (!input.is_jagged()) return dense(input);
+  CRENEL_CHECK(ragged_of(input).dim() < input.dim() - count, RuntimeError, "the last ", count,
+               " dims must have fixed sizes, but the input is jagged, of shape ", input.shape(),
+               ".");
+  const Packed packed = pack(input);
+  return packed.wrap(dense(packed.values));
+}
+
+Tensor lift_along(const Tensor& input, int64_t dim,
+                  FunctionRef<Tensor(const Tensor&, int64_t)> dense) {
+  if (!input.is_jagged()) return dense(input, dim);
+  CRENEL_CHECK(dim != 0, RuntimeError, "cannot work along dim 0 of a jagged tensor of shape ",
+               input.shape(), ", because its components differ in length.");
+  const Packed packed = pack(input);
+  const auto along = [&](const Tensor& values) { return dense(values, dim - 1); };
+  return packed.wrap(dim == packed.ragged().dim() ? per_component(packed, dim - 1, along)
+                                                  : along(packed.values));
+}
+
+Tensor lift_reduction(const Tensor& input, const Dims& dims, bool keepdim, DenseReduction dense,
+                      std::optional<SegmentReduction> segmented) {
+  if (!input.is_jagged()) return dense(input, dims, keepdim);
+  const int64_t ragged_dim = ragged_of(input).dim();
+  const bool over_ragged = contains(dims, ragged_dim);
+  CRENEL_CHECK(over_ragged || !contains(dims, 0), RuntimeError,
+               "cannot reduce a jagged tensor of shape ", input.shape(),
+               " over dim 0 alone, because its components differ in length. Reduce over dim ",
+               ragged_dim, " as well.");
+
+  const Packed packed = pack(input);
+  const Shape shape = prim::reduced_shape(input.shape(), dims, keepdim);
+  if (!over_ragged) {
+    const Tensor values = dense(packed.values, unshifted(dims), keepdim);
+    return Tensor(values.value(),
+                  make_ref<Ragged>(packed.ragged().segments(), ragged_position(shape)));
+  }
+  if (contains(dims, 0))
+    return prim::reshape(dense(packed.values, unshifted(dims), keepdim), shape);
+
+  const auto reduce = [&](const Tensor& values) { return dense(values, unshifted(dims), true); };
+  const int64_t dim = ragged_dim - 1;
+  Tensor each = segmented ? (*segmented)(packed.values, dim, packed.segments())
+                          : per_component(packed, dim, reduce);
+  if (segmented && dims.size() > 1) {
+    const Dims others = unshifted(dims);
+    each = dense(each, without_dim(others, std::ranges::find(others, dim) - others.begin()), true);
+  }
+  return prim::reshape(prim::movedim(each, dim, 0), shape);
+}
+
+int64_t regular_dim(const Tensor& input, int64_t dim) {
+  if (!input.is_jagged()) return dim;
+  CRENEL_CHECK(dim != 0 && dim != ragged_of(input).dim(), NotImplementedError, "dim ", dim,
+               " is the ", dim == 0 ? "batch" : "ragged", " dim of a jagged tensor of shape ",
+               input.shape(),
+               ", and this op takes only the others. Use the components from unbind().");
+  return dim - 1;
+}
+
+LiftedView lift_reshape(const Tensor& input, const Shape& shape) {
+  if (!input.is_jagged()) return {shape, nullptr};
+  check_batch_dim_stays(input, shape);
+  const Shape old = input.shape();
+  const int64_t from = ragged_of(input).dim();
+  const int64_t to = ragged_position(shape);
+  CRENEL_CHECK(checked_numel(shape.slice(1, to)) == numel(old.slice(1, from)) &&
+                   checked_numel(shape.slice(to + 1)) == numel(old.slice(from + 1)),
+               RuntimeError, "a jagged tensor of shape ", old, " cannot take the shape ", shape,
+               ": the sizes on each side of the ragged dim must keep their product.");
+  return {with_size(shape, to, ragged_of(input).segments()->rows()).slice(1), moved_to(input, to)};
+}
+
+LiftedView lift_expand(const Tensor& input, const Shape& shape) {
+  if (!input.is_jagged()) return {shape, nullptr};
+  check_batch_dim_stays(input, shape);
+  CRENEL_CHECK(shape.size() == input.dim(), RuntimeError, "a jagged tensor of shape ",
+               input.shape(), " cannot gain leading dims, as in ", shape,
+               ", because its batch dim must stay first.");
+  const Ragged& ragged = ragged_of(input);
+  return {with_size(shape, ragged.dim(), ragged.segments()->rows()).slice(1), input.structure()};
+}
+
+LiftedView lift_permute(const Tensor& input, const Dims& order) {
+  if (!input.is_jagged()) return {order, nullptr};
+  CRENEL_CHECK(order[0] == 0, RuntimeError, "the batch dim of a jagged tensor of shape ",
+               input.shape(), " must stay first, but the order asked for is ", order, ".");
+  const int64_t ragged_dim = std::ranges::find(order, ragged_of(input).dim()) - order.begin();
+  return {unshifted(order), moved_to(input, ragged_dim)};
+}
+
+}  // namespace crenel

@@ -1,0 +1,247 @@
+#include "crenel/ops/pointwise.h"
+
+#include <algorithm>
+#include <array>
+
+#include "crenel/ops/checks.h"
+#include "crenel/ops/conversion.h"
+#include "crenel/ops/derivatives.h"
+#include "crenel/ops/lift/lift.h"
+#include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/view.h"
+
+namespace crenel {
+namespace {
+
+using Result = PointwiseRow::Result;
+using Accepts = PointwiseRow::Accepts;
+
+// In the order of `PointwiseOp`, which is made from the same rows.
+constexpr std::array kTable{
+#define CRENEL_UNARY(name, aliases, result, accepts) \
+  PointwiseRow{PointwiseOp::name, #name, Result::result, Accepts::accepts, 1, aliases},
+#define CRENEL_BINARY(name, aliases, result, accepts) \
+  PointwiseRow{PointwiseOp::name, #name, Result::result, Accepts::accepts, 2, aliases},
+#include "crenel/core/op_table.def"
+};
+
+void check_accepts(Accepts accepts, DType dtype) {
+  const bool refuses_bool = accepts == Accepts::Numbers || accepts == Accepts::Reals;
+  const bool refuses_complex = accepts == Accepts::Ordered || accepts == Accepts::Reals;
+  CRENEL_CHECK(!(refuses_bool && dtype == DType::Bool) && !(refuses_complex && is_complex(dtype)),
+               RuntimeError, dtype, " tensors are not supported. Convert them to a real dtype.");
+}
+
+Device device_of(const Operands& operands) {
+  const auto* tensor = std::ranges::find(operands, false, &Operand::is_number);
+  return tensor == operands.end() ? Device::Cpu : tensor->tensor().device();
+}
+
+/// With `widen_scalars`, a number or 0-dim tensor is not rounded to a half dtype, where 1e5 would
+/// overflow before it scaled anything.
+Tensors promote(const Operands& operands, DType dtype, bool widen_scalars) {
+  const DType wide = widen_scalars ? widened(dtype) : dtype;
+  Tensors tensors;
+  for (const Operand& operand : operands) {
+    const Tensor& tensor = operand.tensor();
+    if (operand.is_number()) {
+      // An integer keeps all its bits, so that 300 is not equal to a uint8 of 44.
+      const DType holder = is_integer(dtype) ? DType::Int64 : wide;
+      tensors.push_back(prim::constant(operand.number(), {}, holder, device_of(operands)));
+    } else if (tensor.dtype() == dtype) {
+      tensors.push_back(tensor);
+    } else {
+      tensors.push_back(to(tensor, tensor.dim() == 0 ? wide : dtype));
+    }
+  }
+  return tensors;
+}
+
+/// Runs the kernel straight into the destination, if nothing but its bytes would change.
+bool try_write_directly(PointwiseOp op, const Tensors& inputs, DType dtype, DType result,
+                        const Tensor& tensor) {
+  if (tensor.structure() || tensor.dtype() != result || !writes_only_bytes(tensor)) return false;
+  const Array& out = tensor.array();
+  SmallVector<const Array*, 3> arrays;
+  bool fills_out = false;
+  for (const Tensor& input : inputs) {
+    const Array& array = input.array();
+    if (input.structure() || !is_untracked(input) || !broadcasts_to(array.shape(), out.shape()) ||
+        (array.may_overlap(out) && !array.is_same_view(out))) {
+      return false;
+    }
+    fills_out = fills_out || array.shape() == out.shape();
+    arrays.push_back(&array);
+  }
+  if (!fills_out) return false;
+  check_writable(out);
+  backend_for(out.device())
+      .pointwise(op, compute_dtype(dtype), {arrays.begin(), arrays.end()}, out);
+  out.storage()->bump_version();
+  return true;
+}
+
+Tensor add_or_subtract(PointwiseOp op, const char* name, const Operand& input, const Operand& other,
+                       const Scalar& alpha, const Into& into) {
+  const OpScope scope(name);
+  if (alpha.category() != Category::Integer) {
+    const DType dtype = result_type({input, other});
+    const bool is_bool = alpha.category() == Category::Bool;
+    CRENEL_CHECK(is_bool ? dtype == DType::Bool : alpha.category() <= category(dtype), RuntimeError,
+                 "alpha cannot be ", alpha, " for ", dtype, " tensors.");
+  }
+  if (alpha == 1) return pointwise({op, name, Result::Same, Accepts::All}, {input, other}, into);
+  // An integer alpha must not promote bool tensors.
+  const bool is_bool = result_type({input, other}) == DType::Bool;
+  const Scalar scale = is_bool ? Scalar(!(alpha == 0)) : (op == PointwiseOp::sub ? -alpha : alpha);
+  return pointwise({PointwiseOp::add_scaled, name, Result::Same, Accepts::All},
+                   {input, other, scale}, into);
+}
+
+/// input + value * combine(first, second), rounded once if the dtype is a half.
+Tensor add_combined(const Tensor& input, const Tensor& first, const Tensor& second,
+                    const Scalar& value, const Into& into,
+                    Tensor (*combine)(const Operand&, const Operand&, const Into&)) {
+  const DType dtype = result_type({input, first, second});
+  check_accepts(Accepts::Numbers, dtype);
+  const DType wide = widened(dtype);
+  check_fits(value, wide);
+  const Scalar scale = is_integer(dtype) ? Scalar(value.to_int()) : value;
+  return compute_into(into, [&] {
+    return to(add(to(input, wide), combine(to(first, wide), to(second, wide), {}), scale), dtype);
+  });
+}
+
+}  // namespace
+
+std::span<const PointwiseRow> pointwise_table() { return kTable; }
+
+Tensor pointwise(const PointwiseRow& row, const Operands& operands, const Into& into) {
+  const OpScope op(row.name);
+  DType dtype = result_type(operands);
+  check_accepts(row.accepts, dtype);
+  if (row.result == Result::Float && !is_inexact(dtype)) dtype = default_dtype();
+  DType result = row.result == Result::Bool ? DType::Bool : dtype;
+  if (row.result == Result::Real) result = real_dtype(dtype);
+
+  const Tensors inputs = promote(operands, dtype, /*widen_scalars=*/row.result != Result::Bool);
+  if (into.tensor.defined() && try_write_directly(row.op, inputs, dtype, result, into.tensor)) {
+    return into.tensor;
+  }
+  return compute_into(into, [&] {
+    return lift_pointwise(inputs, [&](const Tensors& values) {
+      return apply_pointwise(row.op, row.name, values, dtype, result);
+    });
+  });
+}
+
+#define CRENEL_UNARY(name, ...)                                                   \
+  Tensor name(const Tensor& input, const Into& into) {                            \
+    return pointwise(kTable[static_cast<int>(PointwiseOp::name)], {input}, into); \
+  }
+#define CRENEL_BINARY(name, ...)                                                         \
+  Tensor name(const Operand& input, const Operand& other, const Into& into) {            \
+    return pointwise(kTable[static_cast<int>(PointwiseOp::name)], {input, other}, into); \
+  }
+#include "crenel/core/op_table.def"
+
+Tensor add(const Operand& input, const Operand& other, const Scalar& alpha, const Into& into) {
+  return add_or_subtract(PointwiseOp::add, "add", input, other, alpha, into);
+}
+
+Tensor sub(const Operand& input, const Operand& other, const Scalar& alpha, const Into& into) {
+  const OpScope op("sub");
+  CRENEL_CHECK(result_type({input}) != DType::Bool && result_type({other}) != DType::Bool,
+               RuntimeError,
+               "bool operands cannot be subtracted. To invert a mask, use logical_not().");
+  return add_or_subtract(PointwiseOp::sub, "sub", input, other, alpha, into);
+}
+
+Tensor div(const Operand& input, const Operand& other,
+           std::optional<std::string_view> rounding_mode, const Into& into) {
+  const OpScope op("div");
+  if (!rounding_mode) return true_divide(input, other, into);
+  if (*rounding_mode == "floor") return floor_divide(input, other, into);
+  CRENEL_CHECK(*rounding_mode == "trunc", RuntimeError,
+               "rounding_mode must be None, 'trunc' or 'floor', not '", *rounding_mode, "'.");
+  return pointwise({PointwiseOp::trunc_divide, "div", Result::Same, Accepts::Reals}, {input, other},
+                   into);
+}
+
+Tensor pow(const Operand& input, const Operand& exponent, const Into& into) {
+  const OpScope op("pow");
+  if (exponent.is_number() && !input.is_number()) {
+    const Scalar& power = exponent.number();
+    const DType dtype = result_type({input, exponent});
+    CRENEL_CHECK(is_inexact(dtype) || power.real() >= 0, RuntimeError,
+                 "integers cannot be raised to the negative integer power ", power, ".");
+    if (power == 2) return square(to(input.tensor(), dtype), into);
+    if (power == 0.5) return sqrt(to(input.tensor(), dtype), into);
+  }
+  return pointwise({PointwiseOp::pow, "pow", Result::Same, Accepts::All}, {input, exponent}, into);
+}
+
+Tensor clamp(const Tensor& input, const Operand& min, const Operand& max, const Into& into) {
+  const OpScope op("clamp");
+  CRENEL_CHECK(min.defined() || max.defined(), RuntimeError, "give a min, a max or both.");
+  const DType dtype = result_type({input, min, max});
+  for (const Operand* bound : {&min, &max}) {
+    if (bound->is_number() && is_integer(dtype)) check_fits(bound->number(), dtype);
+  }
+  if (!max.defined()) return clamp_min(input, min, into);
+  if (!min.defined()) return clamp_max(input, max, into);
+  return compute_into(into,
+                      [&] { return to(clamp_max(clamp_min(to(input, dtype), min), max), dtype); });
+}
+
+Tensor addcmul(const Tensor& input, const Tensor& first, const Tensor& second, const Scalar& value,
+               const Into& into) {
+  const OpScope op("addcmul");
+  return add_combined(input, first, second, value, into, mul);
+}
+
+Tensor addcdiv(const Tensor& input, const Tensor& first, const Tensor& second, const Scalar& value,
+               const Into& into) {
+  const OpScope op("addcdiv");
+  check_inexact("the quotient", promote_types(first.dtype(), second.dtype()));
+  return add_combined(input, first, second, value, into, true_divide);
+}
+
+Tensor lerp(const Tensor& input, const Tensor& end, const Operand& weight, const Into& into) {
+  const OpScope op("lerp");
+  check_inexact("the input", input.dtype());
+  check_same_dtype("end", end, input);
+  if (!weight.is_number() && weight.tensor().dim() > 0)
+    check_same_dtype("weight", weight.tensor(), input);
+  return pointwise({PointwiseOp::lerp, "lerp", Result::Same, Accepts::All}, {input, end, weight},
+                   into);
+}
+
+Tensor where(const Tensor& condition, const Operand& input, const Operand& other,
+             const Into& into) {
+  const OpScope op("where");
+  CRENEL_CHECK(condition.dtype() == DType::Bool, RuntimeError, "the condition must be bool, not ",
+               condition.dtype(), ". Compare it with something, or convert it with bool().");
+  const DType dtype = result_type({input, other});
+  const auto promoted = [&](const Operand& operand) {
+    if (!operand.is_number()) return to(operand.tensor(), dtype);
+    if (is_integer(dtype)) check_fits(operand.number(), dtype);
+    return prim::constant(operand.number(), {}, dtype, condition.device());
+  };
+  return compute_into(into, [&] {
+    return lift_pointwise({condition, promoted(input), promoted(other)}, [](const Tensors& values) {
+      return prim::where(values[0], values[1], values[2]);
+    });
+  });
+}
+
+Tensor gelu(const Tensor& input, std::string_view approximate) {
+  const OpScope op("gelu");
+  CRENEL_CHECK(approximate == "none" || approximate == "tanh", RuntimeError,
+               "approximate must be 'none' or 'tanh', not '", approximate, "'.");
+  check_floating("the input", input.dtype());
+  const PointwiseOp kernel = approximate == "none" ? PointwiseOp::gelu : PointwiseOp::gelu_tanh;
+  return pointwise({kernel, "gelu", Result::Same, Accepts::All}, {input});
+}
+
+}  // namespace crenel

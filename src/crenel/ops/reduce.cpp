@@ -1,0 +1,206 @@
+#include "crenel/ops/reduce.h"
+
+#include <algorithm>
+
+#include "crenel/ops/checks.h"
+#include "crenel/ops/conversion.h"
+#include "crenel/ops/derivatives.h"
+#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/pointwise.h"
+#include "crenel/ops/segments.h"
+#include "crenel/tensor/host.h"
+#include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/prim/shape.h"
+
+namespace crenel {
+namespace {
+
+/// The maximum or minimum over `dims`, which are kept.
+struct Extreme final : Primitive {
+  Extreme(Reduce op, Dims dims) : op(op), dims(std::move(dims)) {}
+  const char* name() const override { return op == Reduce::max ? "amax" : "amin"; }
+  Reads reads(Mask /*needed*/) const override { return {.inputs = kAll, .outputs = kAll}; }
+
+  Arrays infer(ArrayInputs in) const override {
+    return {Array::empty(prim::reduced_shape(in[0].shape(), dims, true), in[0].dtype(),
+                         in[0].device())};
+  }
+
+  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
+    backend.reduce(op, in[0], out[0]);
+  }
+
+  Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
+    const Tensor winners = eq(in[0], out[0]);
+    return {prim::sum(where(winners, tangents[0], 0), dims, true, out[0].dtype()) / count(winners)};
+  }
+
+  Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
+    const Tensor winners = eq(saved.input(0), saved.output(0));
+    return {cotangents[0] / count(winners) * winners};
+  }
+
+  Tensors batch(const Batched& in) const override {
+    return {call<Extreme>({in[0]}, op, prim::shifted(dims))};
+  }
+
+  Tensor count(const Tensor& winners) const { return prim::sum(winners, dims, true, DType::Int64); }
+
+  Reduce op;
+  Dims dims;
+};
+
+/// [A, N, B] to [A, B].
+struct ArgExtreme final : Constant {
+  explicit ArgExtreme(Reduce op) : op(op) {}
+  const char* name() const override { return op == Reduce::max ? "argmax" : "argmin"; }
+
+  Arrays infer(ArrayInputs in) const override {
+    return {Array::empty(without_dim(in[0].shape(), 1), DType::Int64, in[0].device())};
+  }
+
+  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
+    backend.arg_reduce(op, in[0], out[0]);
+  }
+
+  Tensors batch(const Batched& in) const override { return batch_by_folding(in); }
+
+  Reduce op;
+};
+
+Dims dims_to_reduce(const Tensor& input, const Dims& dims) {
+  const Dims wrapped = wrap_dims(dims, input.dim());
+  return wrapped.empty() || input.dim() == 0 ? all_dims(input.dim()) : wrapped;
+}
+
+/// Accumulates in `dtype`, which holds the input's values.
+Tensor sum_over(const Tensor& input, const Dims& dims, bool keepdim, DType dtype) {
+  const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
+    return prim::sum(values, over, keep, dtype);
+  };
+  // A half is widened, since its segments' sums may be summed again.
+  const auto segmented = [&](const Tensor& values, int64_t dim, const Segments& segments) {
+    return segment_sum(to(values, dims.size() > 1 ? widened(dtype) : dtype), dim, segments);
+  };
+  return lift_reduction(input, dims, keepdim, dense, segmented);
+}
+
+/// How many elements go into each result, less `correction`: a number, or one per component.
+Operand reduced_count(const Tensor& input, const Dims& dims, const Tensor& result,
+                      double correction = 0) {
+  double count = 1;
+  for (const int64_t dim : dims)
+    count *= input.size(dim) == kRagged ? 1 : static_cast<double>(input.size(dim));
+  if (!input.is_jagged() || !contains(dims, ragged_of(input).dim()))
+    return std::max(count - correction, 0.0);
+
+  const Segments& segments = *ragged_of(input).segments();
+  if (contains(dims, 0)) {
+    const auto components = static_cast<double>(std::max<int64_t>(segments.count(), 1));
+    return std::max(count / components * static_cast<double>(segments.total()) - correction, 0.0);
+  }
+  std::vector<double> counts;
+  for (const int64_t length : segments.lengths()) {
+    counts.push_back(std::max(count * static_cast<double>(length) - correction, 0.0));
+  }
+  const Shape shape = with_size(Shape(result.dim(), 1), 0, segments.count());
+  return to(Tensor(array_from_host(counts.data(), shape, DType::Float64, input.device())),
+            result.dtype());
+}
+
+/// In the widened dtype.
+Tensor mean_over(const Tensor& input, const Dims& dims, bool keepdim, double correction = 0) {
+  const Tensor total = sum_over(input, dims, keepdim, widened(input.dtype()));
+  return total / reduced_count(input, dims, total, correction);
+}
+
+void check_ordered(const Tensor& input) {
+  CRENEL_CHECK(!is_complex(input.dtype()), RuntimeError,
+               "complex numbers have no order. Use abs() first.");
+}
+
+void check_not_empty(const Tensor& values, const Dims& dims) {
+  for (const int64_t dim : dims) {
+    CRENEL_CHECK(values.size(dim) > 0, IndexError, "there is no extreme along dim ", dim,
+                 " of shape ", values.shape(), ", which is empty.");
+  }
+}
+
+Tensor extreme(Reduce op, const Tensor& input, const Dims& dims, bool keepdim) {
+  check_ordered(input);
+  CRENEL_CHECK(!dims.empty() || input.numel() > 0, RuntimeError, "a tensor of shape ",
+               input.shape(),
+               " has no elements, so it has no extreme. Name a dim that is not empty.");
+  const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
+    check_not_empty(values, over);
+    return prim::reshape(call<Extreme>({values}, op, over),
+                         prim::reduced_shape(values.shape(), over, keep));
+  };
+  return lift_reduction(input, dims_to_reduce(input, dims), keepdim, dense);
+}
+
+Tensor arg_extreme(Reduce op, const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  check_ordered(input);
+  if (!dim) check_dense("with no dim, the input", input);
+  // The dims are one dim or all of them, so they are adjacent.
+  const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
+    check_not_empty(values, over);
+    const Shape shape = values.shape();
+    const int64_t first = over.empty() ? 0 : over[0];
+    const int64_t end = first + over.size();
+    const Shape folded{numel(shape.slice(0, first)), numel(shape.slice(first, end)),
+                       numel(shape.slice(end))};
+    return prim::reshape(call<ArgExtreme>({prim::reshape(values, folded)}, op),
+                         prim::reduced_shape(shape, over, keep));
+  };
+  return lift_reduction(input, dims_to_reduce(input, dim ? Dims{*dim} : Dims()), keepdim, dense);
+}
+
+}  // namespace
+
+Tensor sum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+  const OpScope op("sum");
+  const DType result = dtype.value_or(is_inexact(input.dtype()) ? input.dtype() : DType::Int64);
+  const bool holds_input = promote_types(input.dtype(), result) == result;
+  return sum_over(holds_input ? input : to(input, result), dims_to_reduce(input, dims), keepdim,
+                  result);
+}
+
+Tensor mean(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+  const OpScope op("mean");
+  const DType result = dtype.value_or(input.dtype());
+  check_inexact(dtype ? "dtype" : "the input", result);
+  return to(mean_over(to(input, result), dims_to_reduce(input, dims), keepdim), result);
+}
+
+Tensor var(const Tensor& input, const Dims& dims, double correction, bool keepdim) {
+  const OpScope op("var");
+  check_inexact("the input", input.dtype());
+  const Dims over = dims_to_reduce(input, dims);
+  const Tensor wide = to(input, widened(input.dtype()));
+  const Tensor centred = wide - mean_over(wide, over, true);
+  const Tensor squares = to(centred * conjugate(centred), real_dtype(wide.dtype()));
+  return to(mean_over(squares, over, keepdim, correction), real_dtype(input.dtype()));
+}
+
+Tensor amax(const Tensor& input, const Dims& dims, bool keepdim) {
+  const OpScope op("amax");
+  return extreme(Reduce::max, input, dims, keepdim);
+}
+
+Tensor amin(const Tensor& input, const Dims& dims, bool keepdim) {
+  const OpScope op("amin");
+  return extreme(Reduce::min, input, dims, keepdim);
+}
+
+Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  const OpScope op("argmax");
+  return arg_extreme(Reduce::max, input, dim, keepdim);
+}
+
+Tensor argmin(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  const OpScope op("argmin");
+  return arg_extreme(Reduce::min, input, dim, keepdim);
+}
+
+}  // namespace crenel

@@ -1,0 +1,130 @@
+#include "crenel/ops/slicing.h"
+
+#include <algorithm>
+
+#include "crenel/ops/lift/lift.h"
+#include "crenel/tensor/prim/regions.h"
+
+namespace crenel {
+namespace {
+
+/// `region.dim` is a dim of the tensor, and not of its values.
+Tensor view_region(const Tensor& input, Region region) {
+  Ref<const Structure> structure = input.structure();
+  if (input.is_jagged() && region.drops_dim && region.dim < ragged_of(input).dim()) {
+    structure = moved_to(input, ragged_of(input).dim() - 1);
+  }
+  region.dim = regular_dim(input, region.dim);
+  return make_view(input, prim::slice_view(region), std::move(structure));
+}
+
+/// Wraps a dim that can be cut into parts.
+int64_t dim_to_cut(const Tensor& input, int64_t dim) {
+  CRENEL_CHECK(input.dim() > 0, RuntimeError,
+               "a 0-dim tensor has no dim to cut. Use unsqueeze(0) first.");
+  dim = wrap_dim(dim, input.dim());
+  regular_dim(input, dim);
+  return dim;
+}
+
+/// Each part costs memory even if it is empty, so a count that could never be held fails at once.
+void check_part_count(int64_t count) {
+  constexpr int64_t kMostParts = int64_t{1} << 26;
+  CRENEL_CHECK(count <= kMostParts, RuntimeError, "cannot make ", count, " tensors; the limit is ",
+               kMostParts, ".");
+}
+
+}  // namespace
+
+Tensor narrow(const Tensor& input, int64_t dim, int64_t start, int64_t length) {
+  const OpScope op("narrow");
+  dim = dim_to_cut(input, dim);
+  const int64_t size = input.size(dim);
+  CRENEL_CHECK(length >= 0, RuntimeError, "the length may not be negative, but is ", length, ".");
+  CRENEL_CHECK(start >= -size && start <= size, IndexError, "start ", start,
+               " is out of range for dim ", dim, " of size ", size, ".");
+  if (start < 0) start += size;
+  CRENEL_CHECK(length <= size - start, RuntimeError, "start ", start, " plus length ", length,
+               " is past the end of dim ", dim, ", of size ", size, ".");
+  return view_region(input, {dim, start, length});
+}
+
+Tensor select(const Tensor& input, int64_t dim, int64_t index) {
+  const OpScope op("select");
+  const int64_t size = input.size(dim);
+  dim = wrap_dim(dim, input.dim());
+  if (dim > 0) regular_dim(input, dim);
+  CRENEL_CHECK(index >= -size && index < size, IndexError, "index ", index,
+               " is out of range for dim ", dim, " of size ", size, ".");
+  if (index < 0) index += size;
+  if (input.is_jagged() && dim == 0) {
+    return make_view(input, prim::slice_view(component_region(ragged_of(input), index)));
+  }
+  return view_region(input, Region::at(dim, index));
+}
+
+Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start,
+             std::optional<int64_t> stop, int64_t step) {
+  const OpScope op("slice");
+  dim = dim_to_cut(input, dim);
+  CRENEL_CHECK(step > 0, ValueError, "the step must be positive, not ", step, ".");
+  const int64_t size = input.size(dim);
+  const auto clamped = [&](int64_t at) {
+    return std::clamp<int64_t>(at < 0 ? at + size : at, 0, size);
+  };
+  const int64_t first = clamped(start.value_or(0));
+  const int64_t extent = clamped(stop.value_or(size)) - first;
+  const int64_t length = extent <= 0 ? 0 : (extent - 1) / step + 1;
+  return view_region(input, {dim, first, length, length > 1 ? step : 1});
+}
+
+Tensors split(const Tensor& input, int64_t size, int64_t dim) {
+  const OpScope op("split");
+  const int64_t total = input.size(dim_to_cut(input, dim));
+  CRENEL_CHECK(size > 0 || (size == 0 && total == 0), RuntimeError, "cannot cut a dim of size ",
+               total, " into parts of size ", size, ".");
+  const int64_t count = total == 0 ? 1 : (total - 1) / size + 1;
+  check_part_count(count);
+  Shape sizes(count, size);
+  sizes.back() = total - (count - 1) * size;
+  return split_with_sizes(input, sizes, dim);
+}
+
+Tensors split_with_sizes(const Tensor& input, const Shape& sizes, int64_t dim) {
+  const OpScope op("split");
+  dim = dim_to_cut(input, dim);
+  const int64_t total = input.size(dim);
+  int64_t start = 0;
+  Tensors parts;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > total - start) break;
+    parts.push_back(view_region(input, {dim, start, size}));
+    start += size;
+  }
+  CRENEL_CHECK(parts.size() == sizes.size() && start == total, RuntimeError, "the sizes ", sizes,
+               " must be non-negative and add up to ", total, ", the size of dim ", dim, ".");
+  return parts;
+}
+
+Tensors chunk(const Tensor& input, int64_t chunks, int64_t dim) {
+  const OpScope op("chunk");
+  const int64_t total = input.size(dim_to_cut(input, dim));
+  CRENEL_CHECK(chunks > 0, RuntimeError, "the number of chunks must be positive, not ", chunks,
+               ".");
+  if (total > 0) return split(input, (total - 1) / chunks + 1, dim);
+  check_part_count(chunks);
+  return split_with_sizes(input, Shape(chunks, 0), dim);
+}
+
+Tensors unbind(const Tensor& input, int64_t dim) {
+  const OpScope op("unbind");
+  const int64_t count = input.size(dim);
+  if (count == kRagged) regular_dim(input, wrap_dim(dim, input.dim()));
+  check_part_count(count);
+  Tensors parts;
+  parts.reserve(count);
+  for (int64_t i = 0; i < count; ++i) parts.push_back(select(input, dim, i));
+  return parts;
+}
+
+}  // namespace crenel

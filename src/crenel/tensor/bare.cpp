@@ -1,0 +1,170 @@
+#include "crenel/tensor/bare.h"
+
+#include "crenel/tensor/engine.h"
+#include "crenel/tensor/node.h"
+#include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/prim/shape.h"
+#include "crenel/tensor/structure.h"
+#include "crenel/tensor/view.h"
+
+namespace crenel::bare {
+namespace {
+
+void check_is_below(const Value& value, const Ref<Level>& level) {
+  CRENEL_CHECK(id_of(value.level) <= id_of(level), RuntimeError,
+               "a tensor from an inner transform was used by an outer one. Return it from the "
+               "inner function, and do not write it to the outer one's arguments.");
+}
+
+/// Makes a transform's argument a view of the caller's tensor, so that a write to it reaches the
+/// caller's graph.
+struct DualStep final : ViewStep {
+  DualStep(Ref<Level> level, const Tensor& tangent)
+      : level(std::move(level)), slot(make_ref<TangentSlot>(tangent.value(), !this->level)) {}
+
+  bool is_over() const { return level ? level->is_dropped() : !slot->tangent(); }
+
+  Tensor get(const Tensor& parent) const override {
+    if (is_over()) return parent;
+    check_is_below(*parent.value(), level);
+    const ValueRef primal = level ? box(level, parent.value()) : prim::alias(parent).value();
+    return Tensor(with_tangent_slot(*primal, slot));
+  }
+
+  Tensor put(const Tensor& /*parent*/, const Tensor& child) const override {
+    if (is_over()) return child;
+    const Value& value = *child.value();
+    slot = value.tangent_slot;
+    return Tensor(level ? value.inner : with_tangent_slot(value, nullptr));
+  }
+
+  Tensor scatter(const Tensor& child, const Shape& /*parent_shape*/) const override {
+    return child;
+  }
+  bool has_put() const override { return true; }
+  int64_t boxed_level() const override { return is_over() ? -1 : id_of(level); }
+
+  Ref<Level> level;
+  mutable Ref<TangentSlot> slot;  // The parent has no place for the tangent that a write leaves.
+};
+
+Tensor box_batch(const Tensor& tensor, const Ref<Level>& level) {
+  check_is_below(*tensor.value(), level);
+  return Tensor(box(level, tensor.value()));
+}
+
+Tensor unbox_batch(const Tensor& tensor, const Ref<Level>& level) {
+  const Value& value = *tensor.value();
+  check_is_below(value, level);
+  if (value.level == level) return Tensor(value.inner);
+  return prim::expand(tensor, with_first(level->batch_size, tensor.shape()));
+}
+
+/// The same for `vmap`: into the box for an argument, and out of it for a result that views one.
+struct BatchStep final : ViewStep {
+  BatchStep(Ref<Level> level, bool enters) : level(std::move(level)), enters(enters) {}
+
+  Tensor get(const Tensor& parent) const override {
+    return enters ? box_batch(parent, level) : unbox_batch(parent, level);
+  }
+  Tensor scatter(const Tensor& child, const Shape& /*parent_shape*/) const override {
+    return enters ? unbox_batch(child, level) : box_batch(child, level);
+  }
+  Tensor put(const Tensor& parent, const Tensor& child) const override {
+    return scatter(child, parent.shape());
+  }
+  bool has_put() const override { return true; }
+  int64_t boxed_level() const override { return level->id; }
+
+  Ref<Level> level;
+  bool enters;
+};
+
+}  // namespace
+
+Linearization::Linearization(Function function, const Tensors& primals, const Flags& tracked) {
+  const LevelScope scope(make_ref<Level>(Level::Kind::Reverse));
+  Tensors inputs = primals;
+  primal_edges_.resize(primals.size());
+  for (int64_t i = 0; i < primals.size(); ++i) {
+    if (!tracked[i]) continue;
+    const Ref<Value> leaf = box(scope.level(), primals[i].value());
+    leaf->edge = primal_edges_[i] = {make_ref<Node>(), 0};
+    leaf->edge.node->outputs.push_back(Spec(leaf->array));
+    inputs[i] = Tensor(leaf, primals[i].structure());
+  }
+  outputs_ = function(inputs);
+  for (const Tensor& output : outputs_) {
+    check_is_below(*output.value(), scope.level());
+    output_edges_.push_back(output.value()->level == scope.level() ? output.value()->edge : Edge());
+  }
+}
+
+Tensors Linearization::pull_back(const Tensors& cotangents, bool retain_graph) const {
+  std::vector<Root> roots;
+  for (int64_t i = 0; i < outputs_.size(); ++i) {
+    if (output_edges_[i].node && cotangents[i].defined())
+      roots.push_back({output_edges_[i], cotangents[i]});
+  }
+  std::vector<Edge> targets = primal_edges_;
+  std::erase_if(targets, [](const Edge& edge) { return !edge.node; });
+  const Tensors found = compute_gradients(roots, targets, retain_graph);
+
+  Tensors grads;
+  int64_t next = 0;
+  for (const Edge& edge : primal_edges_) grads.push_back(edge.node ? found[next++] : Tensor());
+  return grads;
+}
+
+Tensor make_dual(const Tensor& primal, const Tensor& tangent, const Ref<Level>& level) {
+  check_is_below(*tangent.value(), level);
+  // A write to the primal must not change the tangent's bytes too.
+  const bool shared = physical_array(*tangent.value()).may_overlap(physical_array(*primal.value()));
+  return make_view(primal, make_ref<DualStep>(level, shared ? prim::clone(tangent) : tangent),
+                   primal.structure());
+}
+
+Dual unpack_dual(const Tensor& tensor, const Ref<Level>& level) {
+  const Value& value = *tensor.value();
+  check_is_below(value, level);
+  if (!(value.level == level) || !value.has_tangent()) return {tensor, {}};
+  return {Tensor(level ? value.inner : with_tangent_slot(value, nullptr), tensor.structure()),
+          Tensor(value.tangent_slot->tangent())};
+}
+
+Jvp jvp(Function function, const Tensors& primals, const Tensors& tangents) {
+  const LevelScope scope(make_ref<Level>(Level::Kind::Forward));
+  Tensors inputs = primals;
+  for (int64_t i = 0; i < primals.size(); ++i) {
+    if (tangents[i].defined()) inputs[i] = make_dual(primals[i], tangents[i], scope.level());
+  }
+  Jvp result{function(inputs), {}};
+  for (const Tensor& output : result.outputs)
+    result.tangents.push_back(unpack_dual(output, scope.level()).tangent);
+  return result;
+}
+
+Tensors vmap(Function function, const Tensors& inputs, Randomness randomness) {
+  const int64_t size = inputs[0].size(0);
+  const LevelScope scope(make_ref<Level>(Level::Kind::Batch, size, randomness));
+  const Ref<Level>& level = scope.level();
+  Tensors samples;
+  for (const Tensor& input : inputs)
+    samples.push_back(make_view(input, make_ref<BatchStep>(level, true)));
+  Tensors outputs = function(samples);
+  for (Tensor& output : outputs) {
+    CRENEL_CHECK(!output.structure(), NotImplementedError,
+                 "vmap: the function returned a jagged tensor. Return its values() instead.");
+    if (is_view_through(output, *level)) {
+      output = make_view(output, make_ref<BatchStep>(level, false));
+    } else if (output.value()->level == level) {
+      output = unbox_batch(output, level);
+    } else {
+      check_is_below(*output.value(), level);
+      output = make_view(output, prim::expand_view(with_first(size, output.shape())));
+    }
+  }
+  return outputs;
+}
+
+}  // namespace crenel::bare

@@ -1,0 +1,219 @@
+#include "crenel/tensor/engine.h"
+
+#include <algorithm>
+#include <queue>
+
+#include "crenel/tensor/cell.h"
+#include "crenel/tensor/node.h"
+#include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/prim/regions.h"
+#include "crenel/tensor/prim/rows.h"
+
+namespace crenel {
+namespace {
+
+/// The running sum of the cotangents of one value.
+class Slot {
+ public:
+  void add(Cotangent term, const Spec& spec) {
+    if (!term.is_patch()) {
+      return add_whole(prim::cast(prim::sum_to(std::move(term.values), spec.shape), spec.dtype));
+    }
+    patch_elements_ += term.values.numel();
+    patches_.push_back(std::move(term));
+    // Summing takes as long as the value is large, so this keeps both time and memory linear.
+    if (patches_.size() > 1 && patch_elements_ > 2 * numel(spec.shape)) sum_patches(spec);
+  }
+
+  /// Notes that the roots depend on the value, even if every term turns out to be zero.
+  void reach() { is_reached_ = true; }
+
+  /// Undefined if there was no term, unless the value was reached and `needs_zeros`.
+  Tensor take(const Spec& spec, bool needs_zeros) {
+    if (!patches_.empty()) sum_patches(spec);
+    if (!sum_.defined() && is_reached_ && needs_zeros)
+      return prim::constant(0, spec.shape, spec.dtype, spec.device);
+    return std::move(sum_);
+  }
+
+ private:
+  void add_whole(Tensor term) {
+    if (!sum_.defined()) {
+      sum_ = std::move(term);
+      return;
+    }
+    if (!is_exclusively_owned(sum_)) std::swap(sum_, term);
+    if (is_exclusively_owned(sum_) && term.value()->is_plain()) {
+      prim::add_bytes(sum_.array(), term.array());
+    } else {
+      sum_ = prim::add(sum_, term);
+    }
+  }
+
+  void sum_patches(const Spec& spec) {
+    Tensors parts;
+    Regions regions;
+    Tensors rows;
+    Tensors ids;
+    for (Cotangent& patch : std::exchange(patches_, {})) {
+      if (patch.rows.defined()) {
+        rows.push_back(std::move(patch.values));
+        ids.push_back(std::move(patch.rows));
+      } else {
+        parts.push_back(std::move(patch.values));
+        regions.push_back(patch.region);
+      }
+    }
+    patch_elements_ = 0;
+    if (!parts.empty()) add_whole(prim::sum_patches(parts, regions, spec.shape));
+    if (rows.empty()) return;
+    const int64_t dim = spec.shape.size() - 2;
+    const auto joined = [&](const Tensors& terms) {
+      return terms.size() == 1 ? terms[0] : prim::concatenate(terms, dim);
+    };
+    add_whole(prim::add_rows(joined(rows), joined(ids), spec.shape[dim]));
+  }
+
+  Tensor sum_;
+  std::vector<Cotangent> patches_;
+  int64_t patch_elements_ = 0;
+  bool is_reached_ = false;
+};
+
+class BackwardPass {
+ public:
+  /// With no targets, every leaf is one.
+  BackwardPass(std::span<const Root> roots, std::span<const Edge> targets, bool retain_graph)
+      : targets_(targets),
+        retain_graph_(retain_graph),
+        results_(static_cast<int64_t>(targets.size())) {
+    find_nodes(roots);
+    if (!targets.empty()) mark_paths_to_targets();
+    for (const Root& root : roots) {
+      if (Slot* slot = wanted_slot(root.edge)) slot->add(root.cotangent, spec_of(root.edge));
+    }
+  }
+
+  Tensors run() {
+    for (Visit& visit : visits_) {
+      if (!visit.is_wanted) continue;
+      Node& node = *visit.node;
+      const OpScope op(node.is_leaf() ? "backward" : node.primitive->name());
+      const bool is_result = node.is_leaf() || !visit.targets.empty();
+      Tensors cotangents;
+      for (int64_t i = 0; i < node.outputs.size(); ++i) {
+        cotangents.push_back(slots_[visit.first_slot + i].take(node.outputs[i], is_result));
+      }
+      for (const int64_t target : visit.targets)
+        results_[target] = cotangents[targets_[target].output];
+      if (!node.is_leaf()) {
+        run_node(node, cotangents);
+      } else if (targets_.empty()) {
+        static_cast<GradAccumulator&>(node).accumulate(std::move(cotangents[0]));
+      }
+    }
+    return std::move(results_);
+  }
+
+ private:
+  struct Visit {
+    Node* node;
+    int64_t first_slot;
+    bool is_wanted;
+    std::vector<int64_t> targets;
+  };
+
+  /// Newest first, which is a topological order. Nodes older than every target cannot reach one.
+  void find_nodes(std::span<const Root> roots) {
+    uint64_t oldest = targets_.empty() ? 0 : UINT64_MAX;
+    for (const Edge& target : targets_) oldest = std::min(oldest, target.node->sequence);
+
+    std::priority_queue<std::pair<uint64_t, Node*>> frontier;
+    const auto reach = [&](const Edge& edge) {
+      if (edge.node && edge.node->sequence >= oldest)
+        frontier.emplace(edge.node->sequence, edge.node.get());
+    };
+    for (const Root& root : roots) reach(root.edge);
+    int64_t slot_count = 0;
+    while (!frontier.empty()) {
+      const auto [sequence, node] = frontier.top();
+      frontier.pop();
+      if (!visits_.empty() && visits_.back().node == node) continue;
+      visits_.push_back({node, slot_count, targets_.empty(), {}});
+      sequences_.push_back(sequence);
+      slot_count += node->outputs.size();
+      for (const Edge& input : node->inputs) reach(input);
+    }
+    slots_.resize(slot_count);
+  }
+
+  void mark_paths_to_targets() {
+    for (int64_t i = 0; i < results_.size(); ++i) {
+      if (Visit* visit = find(targets_[i])) visit->targets.push_back(i);
+    }
+    for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
+      visit->is_wanted = !visit->targets.empty() ||
+                         std::ranges::any_of(visit->node->inputs, [&](const Edge& input) {
+                           return wanted_slot(input) != nullptr;
+                         });
+    }
+  }
+
+  Visit* find(const Edge& edge) {
+    if (!edge.node) return nullptr;
+    const auto at = std::ranges::lower_bound(sequences_, edge.node->sequence, std::greater());
+    const bool found = at != sequences_.end() && *at == edge.node->sequence;
+    return found ? &visits_[at - sequences_.begin()] : nullptr;
+  }
+
+  Slot* wanted_slot(const Edge& edge) {
+    const Visit* visit = find(edge);
+    return visit != nullptr && visit->is_wanted ? &slots_[visit->first_slot + edge.output]
+                                                : nullptr;
+  }
+
+  void run_node(Node& node, Tensors& cotangents) {
+    SmallVector<Slot*, 4> receivers;
+    SmallVector<char, 8> needed;
+    for (const Edge& input : node.inputs) {
+      Slot* slot = wanted_slot(input);
+      if (slot != nullptr) slot->reach();
+      receivers.push_back(slot);
+      needed.push_back(slot != nullptr ? 1 : 0);
+    }
+    if (std::ranges::count(needed, 1) == 0 || std::ranges::none_of(cotangents, &Tensor::defined))
+      return;
+
+    Cotangents terms = node.primitive->vjp({node, {needed.begin(), needed.end()}}, cotangents);
+    // Dropped before the terms are summed, so that their memory can be reused.
+    cotangents.clear();
+    if (!retain_graph_) {
+      for (Node::Kept& kept : node.kept) kept.value = nullptr;
+    }
+    for (int64_t i = 0; i < terms.size(); ++i) {
+      if (receivers[i] != nullptr && terms[i].values.defined()) {
+        receivers[i]->add(std::move(terms[i]), spec_of(node.inputs[i]));
+      }
+    }
+  }
+
+  std::span<const Edge> targets_;
+  bool retain_graph_;
+  Tensors results_;
+  std::vector<Visit> visits_;
+  std::vector<uint64_t> sequences_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace
+
+void accumulate_gradients(std::span<const Root> roots, bool retain_graph) {
+  BackwardPass(roots, {}, retain_graph).run();
+}
+
+Tensors compute_gradients(std::span<const Root> roots, std::span<const Edge> targets,
+                          bool retain_graph) {
+  return targets.empty() ? Tensors() : BackwardPass(roots, targets, retain_graph).run();
+}
+
+}  // namespace crenel

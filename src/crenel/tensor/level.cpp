@@ -1,0 +1,39 @@
+#include "crenel/tensor/level.h"
+
+#include <algorithm>
+
+#include "crenel/tensor/grad_mode.h"
+
+namespace crenel {
+namespace {
+
+std::atomic<int64_t> next_level_id{1};
+thread_local std::vector<Ref<Level>> level_stack;
+thread_local GradMode grad_mode;
+
+}  // namespace
+
+Level::Level(Kind kind, int64_t batch_size, Randomness randomness)
+    : id(next_level_id++), kind(kind), batch_size(batch_size), randomness(randomness) {}
+
+const std::vector<Ref<Level>>& open_levels() { return level_stack; }
+
+void open_level(const Ref<Level>& level) { level_stack.push_back(level); }
+
+void close_level(const Ref<Level>& level) {
+  level->closed = true;
+  std::erase(level_stack, level);
+}
+
+GradMode GradMode::disabled() { return {next_level_id.load(std::memory_order_relaxed)}; }
+GradMode GradMode::current() { return grad_mode; }
+void GradMode::set(GradMode mode) { grad_mode = mode; }
+
+bool is_grad_enabled() {
+  const auto innermost = std::find_if(level_stack.rbegin(), level_stack.rend(), [](auto& level) {
+    return level->kind == Level::Kind::Reverse;
+  });
+  return !grad_mode.mutes(innermost == level_stack.rend() ? 0 : (*innermost)->id);
+}
+
+}  // namespace crenel

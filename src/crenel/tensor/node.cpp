@@ -1,0 +1,97 @@
+#include "crenel/tensor/node.h"
+
+#include "crenel/core/release.h"
+#include "crenel/tensor/cell.h"
+#include "crenel/tensor/prim/arithmetic.h"
+
+namespace crenel {
+namespace {
+
+std::atomic<uint64_t> next_sequence{0};
+
+/// Null if the node did not keep that position.
+const ValueRef* find_kept(const Node& node, int64_t position, bool is_output) {
+  for (const Node::Kept& kept : node.kept) {
+    if (kept.position != position || kept.is_output != is_output) continue;
+    CRENEL_CHECK(kept.value, RuntimeError,
+                 "backward ran through this op a second time, but the first pass freed what the op "
+                 "had saved. Pass retain_graph=True to the first.");
+    const Array& array = kept.value->array;
+    CRENEL_CHECK(array.storage()->version() == kept.version, RuntimeError,
+                 "backward needs this op's ", is_output ? "result" : "input", ", a ", array.dtype(),
+                 " tensor of shape ", array.shape(),
+                 ", but it has been modified by an inplace operation. Write to a clone() instead.");
+    return &kept.value;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Node::Node() : sequence(next_sequence.fetch_add(1, std::memory_order_relaxed)) {}
+
+Node::~Node() {
+  for (Edge& edge : inputs) release_iteratively(std::move(edge.node));
+  for (Kept& snapshot : kept) release_iteratively(std::move(snapshot.value));
+}
+
+const Shape& Saved::shape(int64_t i) const { return spec_of(node_.inputs[i]).shape; }
+
+Tensor Saved::input(int64_t i) const {
+  const ValueRef* value = find_kept(node_, i, false);
+  return value != nullptr ? Tensor(*value) : Tensor();
+}
+
+Tensor Saved::output(int64_t i) const {
+  const ValueRef* value = find_kept(node_, i, true);
+  if (value == nullptr) return {};
+  if ((node_.primitive->differentiable() & bit(i)) == 0) return Tensor(*value);
+  return Tensor(with_edge(**value, {Ref<Node>(const_cast<Node*>(&node_)), i}));
+}
+
+Tensors Saved::inputs() const {
+  Tensors tensors;
+  for (int64_t i = 0; i < input_count(); ++i) tensors.push_back(input(i));
+  return tensors;
+}
+
+GradAccumulator::GradAccumulator(const Tensor& leaf)
+    : order_(leaf.array().dim_order()), structure_(leaf.structure()) {
+  outputs.push_back(Spec(leaf.array()));
+}
+
+Tensor GradAccumulator::grad() {
+  const std::lock_guard lock(mutex_);
+  return grad_;
+}
+
+void GradAccumulator::set_grad(Tensor grad) {
+  const std::lock_guard lock(mutex_);
+  std::swap(grad_, grad);
+}
+
+void GradAccumulator::abandon() {
+  Tensor dropped;
+  const std::lock_guard lock(mutex_);
+  abandoned_ = true;
+  std::swap(grad_, dropped);
+}
+
+void GradAccumulator::accumulate(Tensor values) {
+  const std::lock_guard lock(mutex_);
+  if (abandoned_) return;
+  if (grad_.defined()) {
+    const bool in_place = grad_.value()->is_plain() && values.value()->is_plain() &&
+                          grad_.array().storage()->writable() &&
+                          !grad_.array().may_overlap_itself() &&
+                          !grad_.array().may_overlap(values.array());
+    if (in_place) return prim::add_bytes(grad_.array(), values.array());
+    values = prim::add(snapshot(grad_), values);
+  }
+  if (!is_exclusively_owned(values) || !values.array().is_laid_out(order_)) {
+    values = prim::copy(values, values.dtype(), order_);
+  }
+  grad_ = Tensor(values.value(), structure_);
+}
+
+}  // namespace crenel
