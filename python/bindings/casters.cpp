@@ -1,6 +1,7 @@
 #include "casters.h"
 
 #include "crenel/tensor/host.h"
+#include "crenel/tensor/value.h"
 #include "data.h"
 
 namespace crenel::python {
@@ -24,7 +25,7 @@ bool load_builtin(nb::handle source, Scalar& number) {
 }
 
 bool load_tensors(nb::handle source, bool allow_none, Tensors& tensors) {
-  if (!PyList_Check(source.ptr()) && !PyTuple_Check(source.ptr())) return false;
+  if (!is_list(source)) return false;
   for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(source.ptr()); ++i) {
     const nb::handle item = PySequence_Fast_GET_ITEM(source.ptr(), i);
     const Tensor* tensor = tensor_in(item);
@@ -78,9 +79,9 @@ bool load(nb::handle source, Scalar& number) {
   if (is_numpy_number(source)) return load_builtin(source.attr("item")(), number);
   const Tensor* tensor = tensor_in(source);
   if (tensor == nullptr || tensor->dim() != 0) return false;
-  CRENEL_CHECK(!tensor->requires_grad(), TypeError,
-               "a tensor that requires grad was given for a plain number, which has no gradient. ",
-               "Use tensor arithmetic, or call item().");
+  CRENEL_CHECK(tensor->value()->is_plain(), TypeError,
+               "a tensor that is differentiated or under vmap cannot stand for a plain number. ",
+               "Use tensor arithmetic, or call item() to drop its derivative.");
   number = item(*tensor);
   return true;
 }

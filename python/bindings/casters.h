@@ -68,11 +68,20 @@ struct Sizes {
   /// The shape, once its ragged size is known to be that of `input`.
   const Shape& like(const Tensor& input) const;
 
+  /// The shape, once it is known to have no ragged size.
+  const Shape& dense() const;
+
   Shape shape;
   Ref<const Segments> segments;
 };
 
 Sizes sizes_of(const Tensor& tensor);
+
+/// The sizes in a call such as `view(2, 3)`.
+Sizes sizes_in(const nb::args& arguments);
+
+/// An int, or for `kRagged` the ragged size of `segments`.
+nb::object size_to_python(int64_t size, const Ref<const Segments>& segments);
 
 /// Tensors of which some may be undefined, or None.
 struct OptionalTensors {
@@ -99,8 +108,13 @@ nb::object to_python(Device device);
 bool is_integer(nb::handle object);
 int64_t to_integer(nb::handle integer);
 
+/// A list or a tuple, which the `PySequence_Fast` macros can read.
+inline bool is_list(nb::handle object) {
+  return PyTuple_Check(object.ptr()) || PyList_Check(object.ptr());
+}
+
 /// For messages.
-inline const char* type_name(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+inline const char* class_name(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
 /// Owns what the Python C API returned, or raises its error.
 inline nb::object checked(PyObject* result) {

@@ -10,10 +10,19 @@ bool is_numpy_number(nb::handle object);
 
 enum class Sharing : uint8_t { Never, IfPossible, Always };
 
-/// The dtype defaults to the array's own.
+// Below, the dtype defaults to the data's own.
+
+/// `tensor` itself, if it may be shared and has that dtype.
+Tensor converted(const Tensor& tensor, std::optional<DType> dtype, Sharing sharing);
+
 Tensor from_numpy(nb::handle array, std::optional<DType> dtype, Sharing sharing);
 
 /// Takes a number, an array, a tensor, or nested sequences of them. A copy has no derivatives.
 Tensor tensor_from(nb::handle data, std::optional<DType> dtype, Sharing sharing);
+
+inline void check_not_pinned(bool pin_memory) {
+  CRENEL_CHECK(!pin_memory, NotImplementedError,
+               "pin_memory=True needs a GPU, and only the CPU is supported. Leave it out.");
+}
 
 }  // namespace crenel::python

@@ -77,6 +77,7 @@ NB_MODULE(_C, module) {
   bind_operators();
   bind_optim(module);
   bind_pointwise(module);
+  bind_protocols();
   bind_reduce(module);
   bind_transforms(module);
   bind_views(module);

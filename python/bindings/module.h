@@ -21,6 +21,7 @@ void bind_numpy(nb::module_& module);
 void bind_operators();
 void bind_optim(nb::module_& module);
 void bind_pointwise(nb::module_& module);
+void bind_protocols();
 void bind_reduce(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_views(nb::module_& module);

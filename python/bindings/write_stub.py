@@ -1,16 +1,17 @@
 """Write the type stub of the built extension: write_stub.py EXTENSION STUB."""
 
 import ast
-import importlib.util
 import sys
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
 
 from nanobind.stubgen import StubGen
 
-# Overloads are tried in order at run time, and `==` gives a tensor: neither is a mistake here.
+# Overloads are tried in order, `==` gives a tensor, and private functions take bare containers.
 HEADER = """\
-# mypy: disable-error-code="overload-overlap, overload-cannot-match, override, misc"
+# mypy: disable-error-code="overload-overlap, overload-cannot-match, override, type-arg"
 import builtins
+import numpy as _numpy
 from typing import SupportsIndex, TypeAlias, overload
 """
 
@@ -33,7 +34,7 @@ __version__: str
 
 # `crenel.float`, `Tensor.int`, `Tensor.dtype` and so on hide the types of the same names.
 HIDDEN_TYPES = {name: f"builtins.{name}" for name in ("bool", "int", "float", "complex")} | {
-    name: f"_{name}" for name in ("dtype", "device", "layout")
+    name: f"_{name}" for name in ("dtype", "device", "layout", "numpy")
 }
 
 
@@ -56,10 +57,9 @@ class Repair(ast.NodeTransformer):
 
 def main(extension: str, stub: str) -> None:
     # Loaded by path: in a wheel's build folder, there is no package around it.
-    spec = importlib.util.spec_from_file_location("crenel._C", extension)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader = ExtensionFileLoader("crenel._C", extension)
+    module = loader.create_module(ModuleSpec(loader.name, loader, origin=extension))
+    loader.exec_module(module)
     generator = StubGen(module, include_private=True)
     generator.put(module)
     body = ast.unparse(Repair().visit(ast.parse(generator.get())))

@@ -1,0 +1,45 @@
+#include "crenel/ops/nested.h"
+
+#include "data.h"
+#include "define.h"
+#include "module.h"
+
+namespace crenel::python {
+namespace {
+
+Tensor nested_tensor(const nb::list& items, std::optional<DType> dtype, Device /*device*/,
+                     bool pin_memory) {
+  const OpScope named("nested_tensor");
+  check_not_pinned(pin_memory);
+  Tensors components;
+  std::optional<DType> promoted;
+  bool inferred = false;
+  for (const nb::handle item : items) {
+    const Tensor* tensor = tensor_in(item);
+    inferred = inferred || tensor == nullptr;
+    components.push_back(tensor != nullptr ? *tensor
+                                           : tensor_from(item, dtype, Sharing::IfPossible));
+    const DType own = components.back().dtype();
+    if (components.back().numel() > 0) promoted = promote_types(promoted.value_or(own), own);
+  }
+  // The lists of one batch may hold only integers here, floats there, and nothing elsewhere.
+  return nested::nested_tensor(components, !dtype && inferred ? promoted : dtype);
+}
+
+}  // namespace
+
+void bind_nested(nb::module_& module) {
+  module.def("_nested_tensor", nested_tensor, "items"_a, "dtype"_a.none(), "device"_a.none(),
+             "pin_memory"_a);
+  module.def("_nested_tensor_from_jagged", nested::nested_tensor_from_jagged, "values"_a,
+             "offsets"_a.none(), "lengths"_a.none(), "jagged_dim"_a);
+  def_op<kMethod>(module, {"values", "A dense view of the components, laid end to end."},
+                  nested::values);
+  def_op<kMethod>(module, {"offsets", "A copy of where the components start in `values()`."},
+                  nested::offsets);
+  def_op<kMethod>(
+      module, {"lengths", "A copy of the components' lengths, or None if none were given."},
+      +[](const Tensor& jagged) { return std::optional(nested::lengths(jagged)); });
+}
+
+}  // namespace crenel::python

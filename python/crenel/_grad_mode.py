@@ -1,0 +1,92 @@
+"""Turning the recording of ops on and off, for the calling thread."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Generator
+from types import GeneratorType
+from typing import Any, TypeVar, cast
+
+from crenel import _C
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _call(enabled: bool, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    saved = _C._swap_grad_mode(enabled)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _C._restore_grad_mode(saved)
+
+
+def _resume(enabled: bool, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """Run a generator's body in the mode, and its consumer outside it."""
+    step: Callable[[Any], Any] = generator.send
+    message: Any = None
+    while True:
+        try:
+            item = _call(enabled, step, message)
+        except StopIteration as stop:
+            return stop.value
+        try:
+            step, message = generator.send, (yield item)
+        except BaseException as error:
+            step, message = generator.throw, error
+
+
+class _GradMode:
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self._saved: list[int] = []
+
+    def __enter__(self) -> None:
+        self._saved.append(_C._swap_grad_mode(self._enabled))
+
+    def __exit__(self, *exception: object) -> None:
+        _C._restore_grad_mode(self._saved.pop())
+
+    def __call__(self, function: _Function) -> _Function:
+        @functools.wraps(function)
+        def in_mode(*args: Any, **kwargs: Any) -> Any:
+            result = _call(self._enabled, function, *args, **kwargs)
+            return _resume(self._enabled, result) if isinstance(result, GeneratorType) else result
+
+        return cast("_Function", in_mode)
+
+
+class no_grad(_GradMode):
+    """Record nothing for backward, in `with no_grad():` or under `@no_grad()`.
+
+    Tangents still flow, and a `func.grad` that is called inside still works.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(False)
+
+
+class enable_grad(_GradMode):
+    """Record ops again inside `no_grad`, in `with enable_grad():` or under `@enable_grad()`."""
+
+    def __init__(self) -> None:
+        super().__init__(True)
+
+
+class set_grad_enabled(_GradMode):
+    """Turn recording on or off: from now on, for a `with` block, or for a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__(mode)
+        super().__enter__()
+        self._set_by_constructor = True
+
+    def __enter__(self) -> None:
+        if not self._set_by_constructor:
+            super().__enter__()
+        self._set_by_constructor = False
+
+    def __call__(self, function: _Function) -> _Function:
+        if self._set_by_constructor:
+            self._set_by_constructor = False
+            self.__exit__()
+        return super().__call__(function)

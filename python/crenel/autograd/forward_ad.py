@@ -1,0 +1,34 @@
+"""Forward mode with dual tensors, which carry a tangent through every op."""
+
+from typing import NamedTuple
+
+from crenel import _C, Tensor
+
+__all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
+
+
+class dual_level:
+    """The `with` block in which dual tensors live. It does not nest; `func.jvp` does."""
+
+    def __enter__(self) -> None:
+        _C._enter_dual_level()
+
+    def __exit__(self, *exception: object) -> None:
+        _C._exit_dual_level()
+
+
+class UnpackedDualTensor(NamedTuple):
+    """What `unpack_dual` returns."""
+
+    primal: Tensor
+    tangent: Tensor | None
+
+
+def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
+    """Return a view of `tensor` that carries `tangent`."""
+    return _C._make_dual(tensor, tangent)
+
+
+def unpack_dual(tensor: Tensor) -> UnpackedDualTensor:
+    """Split a tensor into its primal and its tangent, which is None if it has none."""
+    return UnpackedDualTensor(*_C._unpack_dual(tensor))
