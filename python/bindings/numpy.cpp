@@ -33,7 +33,7 @@ bool has_type(nb::handle object, nb::handle type) {
 }
 
 [[noreturn]] void refuse_dtype(nb::handle array) {
-  CRENEL_FAIL(TypeError, "no dtype matches NumPy's ", nb::str(array.attr("dtype")).c_str(),
+  CRENEL_FAIL(TypeError, "no dtype matches NumPy's ", nb::str(nb::getattr(array, "dtype")).c_str(),
               ". Convert the array with astype() first.");
 }
 
