@@ -76,7 +76,7 @@ class Module:
             raise KeyError(f"attribute {name!r} already exists")
         if value is not None and not isinstance(value, expected):
             raise TypeError(
-                f"cannot assign a {type(value).__name__} to the {kind} {name!r}: "
+                f"cannot assign this {type(value).__name__} to the {kind} {name!r}: "
                 f"it takes a {expected.__name__} or None"
             )
         attributes[table][name] = attributes[name] = value
