@@ -107,6 +107,11 @@ def test_in_place_and_out_forms_return_their_destination():
     assert out.sum().item() == x.sum().item() == 0
 
 
+def test_a_sum_accumulates_in_the_dtype_of_out():
+    halves = crenel.full((4,), 60000, dtype=crenel.float16)
+    assert crenel.sum(halves, out=crenel.empty(())).item() == 240000
+
+
 def test_an_error_names_the_form_that_was_called():
     for name in ("subtract", "add_", "addcmul_"):
         operands = [crenel.ones(4)] * (2 if name == "addcmul_" else 1)
@@ -125,6 +130,9 @@ def test_an_error_names_the_form_that_was_called():
         (TypeError, lambda x: x.to(object())),
         (TypeError, lambda x: x.select(2**64, 0)),
         (TypeError, lambda x: crenel.full((1,), x.requires_grad_().sum())),
+        (TypeError, lambda x: x + np.longdouble(1)),
+        (TypeError, lambda x: x + np.ma.masked_less(ARRAY, 2)),
+        (RuntimeError, lambda x: crenel.as_tensor([x.requires_grad_(), x])),
         (OverflowError, lambda x: x == 2**64),
         (OverflowError, lambda x: x.squeeze(2**64)),
         (OverflowError, lambda x: crenel.zeros(2, 2**64)),
@@ -194,6 +202,7 @@ def containing_itself():
         ([1j], crenel.float32, TypeError, "complex"),
         ([2**63], None, OverflowError, "int64"),
         ([300], crenel.uint8, RuntimeError, "300 does not fit in uint8"),
+        ([np.int64(300)], crenel.int8, RuntimeError, "300 does not fit in int8"),
         ([float("nan")], crenel.int32, RuntimeError, "does not fit"),
     ],
 )

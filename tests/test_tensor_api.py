@@ -153,6 +153,17 @@ def test_basic_indices_read_and_write_as_in_numpy(key):
     assert [row.tolist() for row in tensor] == array.tolist()
 
 
+def test_in_looks_at_every_element():
+    table = crenel.arange(6).view(2, 3)
+    assert (4 in table, 6 in table) == (True, False)
+
+
+def test_new_tensors_under_vmap_are_each_samples_own():
+    rows = crenel.arange(6).view(2, 3)
+    shifted = crenel.vmap(lambda row: row.new_full((3,), 10).add_(row))(rows)
+    assert shifted.tolist() == [[10, 11, 12], [13, 14, 15]]
+
+
 def test_data_can_be_updated_but_not_replaced():
     x = crenel.ones(2, requires_grad=True)
     x.data -= 3
@@ -177,7 +188,7 @@ def test_grad_modes_nest_and_are_restored_after_an_error():
 
 
 def test_a_decorated_generator_leaves_its_consumer_alone():
-    @crenel.no_grad()
+    @crenel.no_grad
     def modes():
         yield crenel.is_grad_enabled()
         yield crenel.is_grad_enabled()

@@ -76,7 +76,11 @@ int64_t to_integer(nb::handle integer) {
 
 bool load(nb::handle source, Scalar& number) {
   if (load_builtin(source, number)) return true;
-  if (is_numpy_number(source)) return load_builtin(source.attr("item")(), number);
+  if (is_numpy_number(source)) {
+    CRENEL_CHECK(load_builtin(source.attr("item")(), number), TypeError, "no dtype matches ",
+                 class_name(source), ". Convert it with float() first.");
+    return true;
+  }
   const Tensor* tensor = tensor_in(source);
   if (tensor == nullptr || tensor->dim() != 0) return false;
   CRENEL_CHECK(tensor->value()->is_plain(), TypeError,

@@ -6,6 +6,7 @@
 
 #include "crenel/ops/slicing.h"
 #include "crenel/tensor/host.h"
+#include "crenel/tensor/value.h"
 #include "define.h"
 #include "module.h"
 
@@ -104,8 +105,11 @@ Shape leading_shape(nb::object data) {
 
 class SequenceReader {
  public:
-  SequenceReader(nb::handle data, std::optional<DType> dtype)
-      : shape_(leading_shape(nb::borrow(data))), wanted_(dtype), numbers_(checked_numel(shape_)) {
+  SequenceReader(nb::handle data, std::optional<DType> dtype, bool detaches)
+      : shape_(leading_shape(nb::borrow(data))),
+        wanted_(dtype),
+        detaches_(detaches),
+        numbers_(checked_numel(shape_)) {
     read(data, 0);
   }
 
@@ -137,22 +141,24 @@ class SequenceReader {
     }
     if (depth != shape_.size()) refuse("a number", depth);
     note(default_dtype(number.category()));
-    CRENEL_CHECK(!wanted_ || is_inexact(*wanted_) || number.fits(*wanted_), RuntimeError,
-                 "the value ", number, " does not fit in ", *wanted_, ".");
     add(number);
   }
 
   void read_block(const Tensor& block, int64_t depth) {
     if (block.shape() != shape_.slice(depth)) refuse(concat("the shape ", block.shape()), depth);
+    CRENEL_CHECK(detaches_ || block.value()->is_plain(), RuntimeError,
+                 "copying tensors out of a sequence would drop their derivatives. Use stack().");
     note(block.dtype());
     const Numbers elements(block);
     for (int64_t i = 0; i < elements.size(); ++i) add(elements[i]);
   }
 
-  /// For an integer dtype, each float is rounded alone: one would cost the others their low bits.
   void add(const Scalar& number) {
-    const bool rounded = wanted_ && crenel::is_integer(*wanted_);
-    numbers_.push_back(rounded ? Scalar(number.to_int()) : number);
+    if (!wanted_ || !crenel::is_integer(*wanted_)) return numbers_.push_back(number);
+    CRENEL_CHECK(number.fits(*wanted_), RuntimeError, "the value ", number, " does not fit in ",
+                 *wanted_, ".");
+    // Rounded now: one float among the numbers would cost large integers their low bits.
+    numbers_.push_back(number.to_int());
   }
 
   void note(DType dtype) {
@@ -168,6 +174,7 @@ class SequenceReader {
 
   Shape shape_;
   std::optional<DType> wanted_;
+  bool detaches_;
   std::optional<DType> found_;
   Numbers numbers_;
 };
@@ -204,7 +211,7 @@ Tensor tensor_from(nb::handle data, std::optional<DType> dtype, Sharing sharing)
     return converted(sharing == Sharing::Never ? detach(*tensor) : *tensor, dtype, sharing);
   }
   if (is_numpy_array(data)) return from_numpy(data, dtype, sharing);
-  return SequenceReader(data, dtype).tensor();
+  return SequenceReader(data, dtype, /*detaches=*/sharing == Sharing::Never).tensor();
 }
 
 void bind_data(nb::module_& module) {

@@ -1,6 +1,9 @@
 #include "crenel/ops/factories.h"
 
 #include "crenel/ops/random.h"
+#include "crenel/ops/reduce.h"
+#include "crenel/ops/views.h"
+#include "crenel/tensor/value.h"
 #include "data.h"
 #include "define.h"
 #include "module.h"
@@ -60,13 +63,20 @@ void def_like(nb::module_& module, const char* name, const char* doc, Make make,
              "memory_format"_a = MemoryFormat::Preserve);
 }
 
-/// The same for `Tensor.new_*`, whose dtype defaults to the tensor's.
+/// Under `vmap`, gives each of `model`'s samples a copy of `shared` that it can write to.
+Tensor per_sample_of(const Tensor& model, const Tensor& shared) {
+  if (!is_batched(*model.value())) return shared;
+  const Tensor batched = expand(sum(detach(model)), shared.shape());
+  return copy_(empty_like(batched, shared.dtype(), MemoryFormat::Contiguous), shared);
+}
+
+/// Defines `Tensor.new_*`, whose dtype defaults to the tensor's.
 template <class... Args, class Make, class... Extra>
 void def_new(const char* name, const char* doc, Make make, const Extra&... extra) {
   const auto method = [=](const Tensor& self, Args... args, OptionalDType dtype, Device /*device*/,
                           bool requires_grad) -> Tensor {
     const OpScope named(name);
-    const Tensor result = make(args..., dtype.value_or(self.dtype()));
+    const Tensor result = per_sample_of(self, make(args..., dtype.value_or(self.dtype())));
     return requires_grad ? result.set_requires_grad() : result;
   };
   def_method(name, doc, method, extra..., nb::kw_only(), "dtype"_a = nb::none(),

@@ -160,6 +160,8 @@ bool is_numpy_number(nb::handle object) {
 }
 
 Tensor from_numpy(nb::handle array, std::optional<DType> dtype, Sharing sharing) {
+  CRENEL_CHECK(array.type().is(numpy_types()->array) || !nb::hasattr(array, "mask"), TypeError,
+               "a masked array would lose its mask. Call filled() first.");
   const Ref<Buffer> buffer = make_ref<Buffer>(array);
   const std::optional<DType> own = dtype_of(buffer->view());
   if (!own) refuse_dtype(array);

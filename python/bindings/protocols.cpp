@@ -1,3 +1,5 @@
+#include "crenel/ops/pointwise.h"
+#include "crenel/ops/reduce.h"
 #include "crenel/ops/slicing.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/value.h"
@@ -81,6 +83,10 @@ void bind_protocols() {
   });
   def_method("__len__", "The size of dim 0.", length);
   def_method("__iter__", "Iterate over views along dim 0.", iterate);
+  def_method(
+      "__contains__", "Whether any element equals `element`.",
+      [](const Tensor& self, const Operand& element) { return truth(sum(eq(self, element))); },
+      "element"_a);
   def_method("__repr__", "The elements, summarised if there are many.", represent);
   def_method("__format__", "Format a 0-dim tensor as its number.", format);
   def_method("__deepcopy__", "Copy a leaf, with its gradient and attributes.", deep_copy);

@@ -6,6 +6,15 @@
 namespace crenel::python {
 namespace {
 
+/// Accumulates in the dtype of `out`, which may hold what the input's cannot.
+template <auto kReduce>
+Tensor accumulate(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype,
+                  const Into& into) {
+  if (!into.tensor.defined()) return kReduce(input, dims, keepdim, dtype);
+  if (!dtype && can_cast(input.dtype(), into.tensor.dtype())) dtype = into.tensor.dtype();
+  return compute_into(into, [&] { return kReduce(input, dims, keepdim, dtype); });
+}
+
 void bind_var(nb::module_& module) {
   constexpr Op kVar{"var", "The variance, which divides by the count less `correction` (or 1)."};
   def_op<kOut | kMethod>(
@@ -33,9 +42,9 @@ void bind_reduce(nb::module_& module) {
     def_op<kOut | kMethod>(module, op, function, "dim"_a = nb::none(), "keepdim"_a = false,
                            more...);
   };
-  def_reduction({"sum", "The sum over `dim`, or over all dims."}, sum, nb::kw_only(),
+  def_reduction({"sum", "The sum over `dim`, or over all dims."}, accumulate<sum>, nb::kw_only(),
                 "dtype"_a = nb::none());
-  def_reduction({"mean", "The mean over `dim`, or over all dims."}, mean, nb::kw_only(),
+  def_reduction({"mean", "The mean over `dim`, or over all dims."}, accumulate<mean>, nb::kw_only(),
                 "dtype"_a = nb::none());
   def_reduction({"amax", "The largest element over `dim`, or over all dims."}, amax);
   def_reduction({"amin", "The smallest element over `dim`, or over all dims."}, amin);

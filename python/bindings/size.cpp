@@ -7,7 +7,8 @@ PyTypeObject* size_type = nullptr;
 
 /// Steals `tuple`, and passes a failure on.
 PyObject* as_size(PyObject* tuple) noexcept {
-  const nb::object arguments = nb::steal(Py_BuildValue("(N)", tuple));
+  if (tuple == nullptr) return nullptr;
+  const nb::object arguments = nb::steal(PyTuple_Pack(1, nb::steal(tuple).ptr()));
   return arguments ? PyTuple_Type.tp_new(size_type, arguments.ptr(), nullptr) : nullptr;
 }
 

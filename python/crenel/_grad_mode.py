@@ -55,7 +55,13 @@ class _GradMode:
         return cast("_Function", in_mode)
 
 
-class no_grad(_GradMode):
+class _FixedMode(_GradMode):
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        """Let the class itself be a decorator, as in `@no_grad`."""
+        return super().__new__(cls) if function is None else cls()(function)
+
+
+class no_grad(_FixedMode):
     """Record nothing for backward, in `with no_grad():` or under `@no_grad()`.
 
     Tangents still flow, and a `func.grad` that is called inside still works.
@@ -65,7 +71,7 @@ class no_grad(_GradMode):
         super().__init__(False)
 
 
-class enable_grad(_GradMode):
+class enable_grad(_FixedMode):
     """Record ops again inside `no_grad`, in `with enable_grad():` or under `@enable_grad()`."""
 
     def __init__(self) -> None:
