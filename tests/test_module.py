@@ -93,6 +93,7 @@ def test_assignment_and_deletion_keep_attributes_and_listings_in_step():
         (lambda m: m.register_buffer("scale", None), KeyError, "already exists"),
         (lambda m: m.add_module("train", nn.ReLU()), KeyError, "already exists"),
         (lambda m: m.register_parameter("a.b", None), KeyError, "contain a dot"),
+        (lambda m: setattr(m, "scale", nn.Parameter([1.0])), TypeError, "must be a tensor"),
         (lambda m: m.train("no"), ValueError, "True or False"),
     ],
 )

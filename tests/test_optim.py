@@ -273,6 +273,7 @@ def test_zero_grad_drops_gradients_or_zeroes_them_and_their_graph():
         (optim.SGD, {"nesterov": True, "momentum": 0.9, "dampening": 0.1}, "no dampening"),
         (optim.Adam, {"lr": float("nan")}, "Adam: lr must be"),
         (optim.Adam, {"eps": -1e-8}, "eps must be"),
+        (optim.Adam, {"betas": (0.9,)}, "betas must be a pair"),
         (optim.Adam, {"betas": (1.0, 0.5)}, "betas must be"),
         (optim.AdamW, {"betas": (0.5, -0.1)}, "AdamW: betas must be"),
         (optim.AdamW, {"weight_decay": -1}, "weight_decay must be"),

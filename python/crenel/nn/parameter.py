@@ -16,7 +16,10 @@ class Parameter(Tensor):
     """
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
-        Tensor.__init__(self, empty(0) if data is None else data.detach())
+        data = empty(0) if data is None else data
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Parameter: data must be a tensor, but got {type(data).__name__}")
+        Tensor.__init__(self, data.detach())
         self.requires_grad_(requires_grad)
 
     def __repr__(self) -> str:

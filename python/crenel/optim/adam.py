@@ -61,6 +61,8 @@ class Adam(Optimizer):
 
     def _validate(self, group: _Group) -> None:
         self._refuse(group, "capturable", "differentiable")
+        if len(group["betas"]) != 2:
+            raise self._error(ValueError, f"betas must be a pair, but got {group['betas']}")
         _options(group).validate()
 
     def _update(self, group: _Group, parameters: list[Tensor], gradients: list[Tensor]) -> None:

@@ -110,9 +110,9 @@ class _List(_Container[_T]):
         return self
 
     def insert(self, index: SupportsIndex, value: _T, /) -> Self:
-        values = list(self.append(value))
-        last = values.pop()
-        values.insert(index, last)
+        position = operator.index(index)
+        *values, checked = self.append(value)
+        values.insert(position, checked)
         self._renumber(values)
         return self
 
