@@ -16,6 +16,7 @@ from crenel import func as func
 from crenel import nested as nested
 from crenel import nn as nn
 from crenel import optim as optim
+from crenel import return_types as return_types
 from crenel.func import vmap as vmap
 
 for _type in (
