@@ -1,0 +1,113 @@
+#include "crenel/core/array.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+#include <set>
+#include <vector>
+
+#include "crenel/core/allocator.h"
+#include "crenel/core/error.h"
+
+namespace crenel {
+namespace {
+
+/// The position in the storage of each element, in row-major order.
+std::vector<int64_t> positions(const Shape& shape, const Strides& strides) {
+  std::vector<int64_t> result;
+  for (int64_t i = 0; i < numel(shape); ++i) {
+    int64_t position = 0;
+    for (int64_t d = shape.size() - 1, rest = i; d >= 0; rest /= shape[d--])
+      position += rest % shape[d] * strides[d];
+    result.push_back(position);
+  }
+  return result;
+}
+
+Array random_geometry(std::mt19937& random) {
+  Shape shape;
+  Strides strides;
+  for (auto rank = random() % 4; rank > 0; --rank) {
+    shape.push_back(1 + random() % 4);
+    strides.push_back(random() % 9);
+  }
+  return {Array::empty({128}, DType::UInt8).storage(), DType::UInt8, shape, strides};
+}
+
+Shape random_factors(int64_t count, std::mt19937& random) {
+  Shape shape;
+  for (int i = 0; i < 2; ++i) {
+    const int64_t size = 1 + random() % 4;
+    if (count % size != 0) continue;
+    shape.insert(random() % (shape.size() + 1), size);
+    count /= size;
+  }
+  shape.insert(random() % (shape.size() + 1), count);
+  return shape;
+}
+
+TEST(Array, AViewExistsExactlyWhenStridesCanReachTheSameElements) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 20000; ++trial) {
+    const Array array = random_geometry(random);
+    const Shape shape = random_factors(array.numel(), random);
+    const std::vector<int64_t> expected = positions(array.shape(), array.strides());
+    // The only candidate: each stride is the position of the element one step along its dim.
+    Strides strides = contiguous_strides(shape);
+    for (int64_t d = 0; d < shape.size(); ++d) strides[d] = shape[d] > 1 ? expected[strides[d]] : 0;
+
+    const std::optional<Array> view = array.view(shape);
+
+    ASSERT_EQ(view.has_value(), positions(shape, strides) == expected)
+        << concat(array.shape(), array.strides(), shape);
+    ASSERT_TRUE(!view || positions(view->shape(), view->strides()) == expected);
+  }
+}
+
+TEST(Array, OverlapsItselfExactlyWhenTwoElementsShareAPosition) {
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 20000; ++trial) {
+    const Array array = random_geometry(random);
+    const std::vector<int64_t> all = positions(array.shape(), array.strides());
+    ASSERT_EQ(array.overlaps_itself(), std::set(all.begin(), all.end()).size() < all.size())
+        << concat(array.shape(), array.strides());
+  }
+}
+
+TEST(Array, AnImpossibleAllocationNamesTheOpAndTheShape) {
+  const OpScope op("make");
+  try {
+    Array::empty({1 << 24, 1 << 24}, DType::Float32);
+    FAIL() << "a petabyte was allocated";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::OutOfMemoryError);
+    EXPECT_TRUE(std::string(error.what()).starts_with("make: cannot allocate")) << error.what();
+    EXPECT_NE(std::string(error.what()).find("(16777216, 16777216)"), std::string::npos);
+  }
+}
+
+TEST(Allocator, LiveBlocksAreAlignedAndApartAndFreedMemoryIsReused) {
+  std::mt19937 random(3);
+  std::set<std::pair<char*, int64_t>> live;
+  std::set<uintptr_t> megabytes_used;
+  for (int step = 0; step < 20000; ++step) {
+    if (live.size() == 32) {
+      const auto victim = std::next(live.begin(), static_cast<int>(random() % 32));
+      free_host(victim->first, victim->second);
+      live.erase(victim);
+    }
+    const int64_t bytes = 1 + random() % (step % 2 == 0 ? 1 << 21 : 1 << 15);
+    auto* block = static_cast<char*>(allocate_host(bytes));
+    ASSERT_EQ(reinterpret_cast<uintptr_t>(block) % 64, 0U);
+    const auto at = live.emplace(block, bytes).first;
+    ASSERT_TRUE(at == live.begin() || std::prev(at)->first + std::prev(at)->second <= block);
+    ASSERT_TRUE(std::next(at) == live.end() || block + bytes <= std::next(at)->first);
+    megabytes_used.insert(reinterpret_cast<uintptr_t>(block) >> 20U);
+  }
+  EXPECT_LT(megabytes_used.size(), 64U);
+  for (const auto& [block, bytes] : live) free_host(block, bytes);
+}
+
+}  // namespace
+}  // namespace crenel
