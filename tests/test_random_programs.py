@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
-from random_programs import INPUT_SHAPE, Program
 
 import crenel
 from crenel import func
 from crenel.autograd import forward_ad
+from random_programs import INPUT_SHAPE, Program
 
 SAMPLE_SCALES = (0.5, -1.0)
 STEP = np.longdouble(1e-4)

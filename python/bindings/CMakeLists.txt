@@ -20,10 +20,6 @@ target_link_libraries(_C PRIVATE crenel)
 target_compile_definitions(_C PRIVATE CRENEL_VERSION="${PROJECT_VERSION}")
 set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir})
 
-# Half of each file's compile time goes to the same headers. The price: no two files may give one
-# name to different helpers.
-set_target_properties(_C PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
-
 add_custom_command(OUTPUT ${package_dir}/_C.pyi
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/write_stub.py
           $<TARGET_FILE:_C> ${package_dir}/_C.pyi

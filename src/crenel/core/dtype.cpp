@@ -1,8 +1,16 @@
 #include "crenel/core/dtype.h"
 
 #include <algorithm>
+#include <atomic>
+
+#include "crenel/core/error.h"
 
 namespace crenel {
+namespace {
+
+std::atomic<DType> default_floating{DType::Float32};
+
+}  // namespace
 
 DType promote_types(DType a, DType b) {
   const auto [low, high] = std::minmax(a, b);
@@ -13,8 +21,17 @@ DType promote_types(DType a, DType b) {
 }
 
 DType default_dtype(Category category) {
-  constexpr std::array kDefaults{DType::Bool, DType::Int64, DType::Float32, DType::Complex64};
-  return kDefaults[static_cast<int>(category)];
+  const DType floating = default_floating.load(std::memory_order_relaxed);
+  if (category == Category::Complex) return promote_types(floating, DType::Complex64);
+  if (category == Category::Floating) return floating;
+  return category == Category::Bool ? DType::Bool : DType::Int64;
+}
+
+void set_default_dtype(DType dtype) {
+  const OpScope op("set_default_dtype");
+  CRENEL_CHECK(is_floating(dtype), TypeError, "only a floating dtype can be the default, not ",
+               dtype, ".");
+  default_floating = dtype;
 }
 
 const char* name(DType dtype) {

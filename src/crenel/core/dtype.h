@@ -67,6 +67,9 @@ DType promote_types(DType a, DType b);
 /// The dtype of a Python number of this category, and of a factory's result.
 DType default_dtype(Category category = Category::Floating);
 
+/// Takes a floating dtype, for the whole process. The default complex dtype follows it.
+void set_default_dtype(DType dtype);
+
 /// "float32" and so on.
 const char* name(DType dtype);
 void describe(std::string& text, DType dtype);

@@ -5,11 +5,11 @@
 
 #include "crenel/core/array.h"
 #include "crenel/core/scalar.h"
-#include "crenel/kernels/pointwise_op.h"
 
 namespace crenel {
 
-enum class Reduce : uint8_t { sum, max, min };
+enum class PointwiseOp : uint8_t;
+enum class Reduce : uint8_t { sum, max, min, prod };
 enum class Distribution : uint8_t { uniform, normal };
 
 /// What a matrix product does to each tile before it leaves the registers:
@@ -161,6 +161,14 @@ using AdamStep = void(std::span<const AdamSlot> slots, const AdamOptions& option
 
 }  // namespace kernel
 
+// Families of kernels that few ops use. Each has a header of its own, so that a change to one
+// does not rebuild the library.
+struct IndexKernels;
+struct LinalgKernels;
+struct OrderKernels;
+struct SamplingKernels;
+struct WindowKernels;
+
 /// All that a device must supply. Nothing above this layer touches an element.
 struct Backend {
   kernel::Copy* copy;
@@ -188,6 +196,12 @@ struct Backend {
   kernel::Random* random;
   kernel::Dropout* dropout;
   kernel::AdamStep* adam_step;
+
+  const IndexKernels* index = nullptr;
+  const LinalgKernels* linalg = nullptr;
+  const OrderKernels* order = nullptr;
+  const SamplingKernels* sampling = nullptr;
+  const WindowKernels* windows = nullptr;
 };
 
 const Backend& backend_for(Device device);

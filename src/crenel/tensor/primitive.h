@@ -19,10 +19,10 @@ struct ArrayInputs {
   std::span<const Array* const> arrays;
 };
 
-/// A set of positions among a primitive's first 32 inputs or outputs.
+/// A set of positions among a primitive's inputs or outputs. The last bit stands for all the rest.
 using Mask = uint32_t;
 inline constexpr Mask kAll = ~Mask{0};
-constexpr Mask bit(int64_t position) { return position < 32 ? Mask{1} << position : 0; }
+constexpr Mask bit(int64_t position) { return Mask{1} << std::min<int64_t>(position, 31); }
 
 /// What a backward rule reads. Nothing else is kept alive.
 struct Reads {

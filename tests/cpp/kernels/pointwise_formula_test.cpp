@@ -5,6 +5,7 @@
 
 #include "crenel/core/error.h"
 #include "crenel/kernels/cpu/kernels.h"
+#include "crenel/kernels/pointwise_op.h"
 #include "kernel_test_support.h"
 
 namespace crenel::test {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "crenel/kernels/pointwise_op.h"
 #include "crenel/tensor/primitive.h"
 
 namespace crenel::prim {
