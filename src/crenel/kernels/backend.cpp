@@ -1,5 +1,6 @@
 #include "crenel/kernels/backend.h"
 
+#include "crenel/kernels/cpu/index_kernels.h"
 #include "crenel/kernels/cpu/kernels.h"
 
 namespace crenel {
@@ -31,6 +32,7 @@ const Backend& backend_for(Device /*device*/) {
       .random = cpu::random,
       .dropout = cpu::dropout,
       .adam_step = cpu::adam_step,
+      .index = &cpu::kIndexKernels,
   };
   return kCpu;
 }

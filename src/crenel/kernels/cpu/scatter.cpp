@@ -1,0 +1,155 @@
+#include <complex>
+#include <functional>
+
+#include "crenel/kernels/cpu/index_kernels.h"
+#include "crenel/kernels/cpu/offsets.h"
+#include "crenel/kernels/cpu/operands.h"
+#include "crenel/kernels/cpu/rows.h"
+
+namespace crenel::cpu {
+namespace {
+
+/// Elements of the table, the ids and the source: a place in each, or a step through each.
+struct Steps {
+  Steps after(const Steps& step, int64_t count) const {
+    return {table + step.table * count, ids + step.ids * count, source + step.source * count};
+  }
+  bool operator==(const Steps&) const = default;
+
+  int64_t table = 0;
+  int64_t ids = 0;
+  int64_t source = 0;
+};
+
+/// Only along an axis that does not step through the table can two positions meet in an element.
+/// Those axes keep their order and stay on one thread, so neither can change a result.
+struct Axis {
+  int64_t size = 1;
+  Steps step;
+};
+
+using Axes = SmallVector<Axis, 6>;
+
+/// The loops over the grid, outermost first. There are at least two.
+Axes loops_over(const Array& origins, const Array& ids, const Array& source) {
+  Axes axes;
+  for (int64_t d = 0; d < source.dim(); ++d) {
+    const Axis axis{source.size(d), {origins.stride(d), ids.stride(d), source.stride(d)}};
+    if (axis.size == 1) continue;
+    if (!axes.empty() && axes.back().step == Steps().after(axis.step, axis.size)) {
+      axes.back() = {axes.back().size * axis.size, axis.step};
+    } else {
+      axes.push_back(axis);
+    }
+  }
+  Axis* row = std::ranges::find_if(
+      axes, [](const Axis& axis) { return axis.step.table == 1 && axis.size >= 16; });
+  if (row != axes.end()) std::rotate(row, row + 1, axes.end());
+  while (axes.size() < 2) axes.insert(0, {});
+  return axes;
+}
+
+/// Runs the two innermost loops from a place.
+using Sheet = FunctionRef<void(const Axis& rows, const Axis& columns, const Steps& start)>;
+
+void walk(const Axes& axes, int64_t depth, const Steps& start, Sheet sheet) {
+  if (depth == axes.size() - 2) return sheet(axes[depth], axes.back(), start);
+  for (int64_t i = 0; i < axes[depth].size; ++i) {
+    walk(axes, depth + 1, start.after(axes[depth].step, i), sheet);
+  }
+}
+
+void walk_in_parallel(const Axes& axes, int64_t count, Sheet sheet) {
+  const Axis* shared =
+      std::ranges::find_if(axes, [](const Axis& axis) { return axis.step.table != 0; });
+  if (shared == axes.end()) return walk(axes, 0, {}, sheet);
+  constexpr int64_t kApart = 64;  // Threads that wrote closer together would fight for cache lines.
+  const int64_t grain =
+      std::max(rows_per_thread(count / shared->size), divide_up(kApart, shared->step.table));
+  parallel_for(shared->size, grain, [&](int64_t begin, int64_t end) {
+    Axes part = axes;
+    part[shared - axes.begin()].size = end - begin;
+    walk(part, 0, Steps().after(shared->step, begin), sheet);
+  });
+}
+
+/// Kept apart so that the compiler knows the rows cannot overlap, and vectorises.
+template <class T, class Op>
+void combine_rows(T* __restrict to, const T* __restrict from, int64_t count, Op op) {
+  for (int64_t c = 0; c < count; ++c) to[c] = op(to[c], from[c]);
+}
+
+template <class T, class Op>
+void scatter_as(const Array& source, const Located& located, Op op) {
+  const Array ids = located.ids.expand(source.shape());
+  const auto sheet = [&](const Axis& rows, const Axis& columns, const Steps& start) {
+    const auto [count, step] = columns;
+    const Displacement displace = located.displacement;
+    T* const table = located.origins.data<T>();
+    const int64_t* const first_id = ids.data<int64_t>();
+    const T* const values = source.data<T>();
+    for (int64_t r = 0; r < rows.size; ++r) {
+      const Steps at = start.after(rows.step, r);
+      const int64_t* id = first_id + at.ids;
+      if (step == Steps{1, 0, 1}) {
+        combine_rows(table + at.table + displace(*id), values + at.source, count, op);
+        continue;
+      }
+      for (int64_t c = 0; c < count; ++c) {
+        T& element = table[at.table + c * step.table + displace(id[c * step.ids])];
+        element = op(element, values[at.source + c * step.source]);
+      }
+    }
+  };
+  walk_in_parallel(loops_over(located.origins, ids, source), source.numel(), sheet);
+}
+
+/// Integers are added and multiplied as `Wrapping`, in which overflow is defined.
+template <class T, class Wrapping = T>
+void reduce_as(Combine combine, const Array& source, const Located& located) {
+  if (combine == Combine::sum) return scatter_as<Wrapping>(source, located, std::plus());
+  if (combine == Combine::prod) return scatter_as<Wrapping>(source, located, std::multiplies());
+  if constexpr (std::is_arithmetic_v<T>) {
+    if (combine == Combine::max) {
+      scatter_as<T>(source, located, [](T a, T b) { return b > a || b != b ? b : a; });
+    } else {
+      scatter_as<T>(source, located, [](T a, T b) { return b < a || b != b ? b : a; });
+    }
+  }
+}
+
+void reduce_into(Combine combine, const Array& source, const Located& located) {
+  switch (source.dtype()) {
+    case DType::Int64: return reduce_as<int64_t, uint64_t>(combine, source, located);
+    case DType::Float32: return reduce_as<float>(combine, source, located);
+    case DType::Float64: return reduce_as<double>(combine, source, located);
+    default: return reduce_as<std::complex<double>>(combine, source, located);
+  }
+}
+
+/// A running float32 sum stops growing at 2^24 equal terms, and is poor long before that.
+DType accumulator_dtype(Combine combine, const Array& source, const Array& table) {
+  constexpr int64_t kMostTermsInFloat = 256;
+  const DType dtype = compute_dtype(table.dtype());
+  const bool crowded = source.numel() / kMostTermsInFloat > table.numel();
+  return combine == Combine::sum && dtype == DType::Float32 && crowded ? DType::Float64 : dtype;
+}
+
+}  // namespace
+
+void scatter(Combine combine, const Array& source, const Addresses& addresses, const Array& table) {
+  const DType dtype =
+      combine == Combine::assign ? table.dtype() : accumulator_dtype(combine, source, table);
+  const Array wide = dtype == table.dtype() ? table : converted_copy(table, dtype);
+  const Located located = locate(wide, addresses, source.shape());
+  if (source.numel() == 0) return;
+  if (combine == Combine::assign) {
+    return with_element_of_size(itemsize(dtype), [&]<class T>(T /*element*/) {
+      scatter_as<T>(source, located, [](const T& /*old*/, const T& value) { return value; });
+    });
+  }
+  reduce_into(combine, dtype == source.dtype() ? source : converted_copy(source, dtype), located);
+  finish_output(wide, table);
+}
+
+}  // namespace crenel::cpu

@@ -1,0 +1,27 @@
+#include "crenel/ops/flip.h"
+
+#include "crenel/ops/factories.h"
+#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lookup.h"
+
+namespace crenel {
+namespace {
+
+Tensor flip_dense(const Tensor& input, int64_t dim) {
+  if (input.numel() <= 1) return clone(input);
+  Lookup lookup = lookup_along(input.shape(), dim, arange(input.size(dim) - 1, -1, -1));
+  lookup.distinct = true;
+  return read_at(input, lookup);
+}
+
+}  // namespace
+
+Tensor flip(const Tensor& input, const Dims& dims) {
+  const OpScope op("flip");
+  Tensor result = dims.empty() ? clone(input) : input;
+  for (const int64_t dim : wrap_dims(dims, input.dim()))
+    result = lift_along(result, dim, &flip_dense);
+  return result;
+}
+
+}  // namespace crenel
