@@ -117,6 +117,8 @@ Tensor as_strided(const Tensor& input, const Shape& shape, const Strides& stride
   const Placement to{shape, strides, offset, checked_span(shape, strides, offset)};
   // The result may reach elements that the input leaves out, so it is a view of the input's base.
   const Tensor base = base_of(input);
+  CRENEL_CHECK(base.dtype() == input.dtype(), NotImplementedError, "the input is a ", input.dtype(),
+               " view of a ", base.dtype(), " tensor. Use a clone() or detach() of it.");
   const Array& array = base.array();
   const Placement from{array.shape(), array.strides(), array.offset(), array.span()};
   return make_view(base, make_ref<AsStrided>(from, to, array.may_overlap_itself()));

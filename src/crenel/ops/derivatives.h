@@ -26,9 +26,14 @@ struct Partial {
 
   /// The reverse rule of an op that is not holomorphic.
   Rule pull_back = nullptr;
+
+  /// Whether the rules get half tensors in float32, as a chain of several ops needs.
+  bool widens = false;
 };
 
-std::array<Partial, 3> partials_of(PointwiseOp op);
+using Partials = std::array<Partial, 3>;
+
+Partials partials_of(PointwiseOp op);
 
 /// Applies the primitive to dense tensors that have been promoted to `dtype`.
 Tensor apply_pointwise(PointwiseOp op, const char* name, const Tensors& inputs, DType dtype,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
@@ -26,10 +27,38 @@ constexpr std::array kTable{
 };
 
 void check_accepts(Accepts accepts, DType dtype) {
-  const bool refuses_bool = accepts == Accepts::Numbers || accepts == Accepts::Reals;
+  const bool is_bitwise = accepts == Accepts::Exact || accepts == Accepts::Integers;
+  CRENEL_CHECK(!(is_bitwise && is_inexact(dtype)), RuntimeError, "bitwise ops need integers, not ",
+               dtype, ". Convert the operands with long(), or use the logical op.");
+  const bool refuses_bool =
+      accepts == Accepts::Numbers || accepts == Accepts::Reals || accepts == Accepts::Integers;
+  CRENEL_CHECK(!(refuses_bool && dtype == DType::Bool), RuntimeError,
+               "bool tensors are not supported. Convert them with long() or float().");
   const bool refuses_complex = accepts == Accepts::Ordered || accepts == Accepts::Reals;
-  CRENEL_CHECK(!(refuses_bool && dtype == DType::Bool) && !(refuses_complex && is_complex(dtype)),
-               RuntimeError, dtype, " tensors are not supported. Convert them to a real dtype.");
+  CRENEL_CHECK(!(refuses_complex && is_complex(dtype)), RuntimeError, dtype,
+               " tensors are not supported. Take their real(), imag() or abs().");
+}
+
+DType operand_dtype(Result rule, DType promoted) {
+  if (rule == Result::Number && promoted == DType::Bool) return DType::Int64;
+  const bool needs_float = rule == Result::Float || rule == Result::RealFloat;
+  return needs_float && !is_inexact(promoted) ? default_dtype() : promoted;
+}
+
+DType result_dtype(Result rule, DType operands) {
+  if (rule == Result::Bool) return DType::Bool;
+  return rule == Result::Real || rule == Result::RealFloat ? real_dtype(operands) : operands;
+}
+
+/// The unary op that raises to this power, many times faster than the general one does.
+std::optional<PointwiseOp> cheap_power(const Scalar& power) {
+  if (power == 2) return PointwiseOp::square;
+  if (power == 3) return PointwiseOp::cube;
+  if (power == 0.5) return PointwiseOp::sqrt;
+  if (power == -0.5) return PointwiseOp::rsqrt;
+  if (power == -1) return PointwiseOp::reciprocal;
+  if (power == -2) return PointwiseOp::inverse_square;
+  return {};
 }
 
 Device device_of(const Operands& operands) {
@@ -118,11 +147,10 @@ std::span<const PointwiseRow> pointwise_table() { return kTable; }
 
 Tensor pointwise(const PointwiseRow& row, const Operands& operands, const Into& into) {
   const OpScope op(row.name);
-  DType dtype = result_type(operands);
-  check_accepts(row.accepts, dtype);
-  if (row.result == Result::Float && !is_inexact(dtype)) dtype = default_dtype();
-  DType result = row.result == Result::Bool ? DType::Bool : dtype;
-  if (row.result == Result::Real) result = real_dtype(dtype);
+  const DType promoted = result_type(operands);
+  check_accepts(row.accepts, promoted);
+  const DType dtype = operand_dtype(row.result, promoted);
+  const DType result = result_dtype(row.result, dtype);
 
   const Tensors inputs = promote(operands, dtype, /*widen_scalars=*/row.result != Result::Bool);
   if (into.tensor.defined() && try_write_directly(row.op, inputs, dtype, result, into.tensor)) {
@@ -175,10 +203,32 @@ Tensor pow(const Operand& input, const Operand& exponent, const Into& into) {
     const DType dtype = result_type({input, exponent});
     CRENEL_CHECK(is_inexact(dtype) || power.real() >= 0, RuntimeError,
                  "integers cannot be raised to the negative integer power ", power, ".");
-    if (power == 2) return square(to(input.tensor(), dtype), into);
-    if (power == 0.5) return sqrt(to(input.tensor(), dtype), into);
+    if (const auto cheap = cheap_power(power)) {
+      return pointwise({*cheap, "pow", Result::Same, Accepts::All}, {to(input.tensor(), dtype)},
+                       into);
+    }
+    if (power == 1) return compute_into(into, [&] { return clone(to(input.tensor(), dtype)); });
   }
   return pointwise({PointwiseOp::pow, "pow", Result::Same, Accepts::All}, {input, exponent}, into);
+}
+
+Tensor round(const Tensor& input, int64_t decimals, const Into& into) {
+  const OpScope op("round");
+  constexpr PointwiseRow kRound{PointwiseOp::round, "round", Result::Same, Accepts::Reals};
+  if (decimals == 0) return pointwise(kRound, {input}, into);
+  check_floating("an input that is rounded to decimals", input.dtype());
+  return compute_into(into, [&] {
+    const Tensor x = to(input, widened(input.dtype()));
+    const double largest = x.dtype() == DType::Float32 ? 38 : 308;
+    const double digits = std::abs(static_cast<double>(decimals));
+    CRENEL_CHECK(digits <= largest, RuntimeError, "decimals must be from ", -largest, " to ",
+                 largest, " for ", input.dtype(), ", not ", decimals, ".");
+    const double scale = std::pow(10.0, digits);
+    if (decimals < 0) return to(round(x / scale) * scale, input.dtype());
+    // A number that overflows when scaled is too large to have those decimals.
+    const Tensor scaled = round(x * scale);
+    return to(where(isinf(scaled), round(x), scaled / scale), input.dtype());
+  });
 }
 
 Tensor clamp(const Tensor& input, const Operand& min, const Operand& max, const Into& into) {
@@ -190,8 +240,8 @@ Tensor clamp(const Tensor& input, const Operand& min, const Operand& max, const 
   }
   if (!max.defined()) return clamp_min(input, min, into);
   if (!min.defined()) return clamp_max(input, max, into);
-  return compute_into(into,
-                      [&] { return to(clamp_max(clamp_min(to(input, dtype), min), max), dtype); });
+  return pointwise({PointwiseOp::clamp, "clamp", Result::Same, Accepts::Ordered}, {input, min, max},
+                   into);
 }
 
 Tensor addcmul(const Tensor& input, const Tensor& first, const Tensor& second, const Scalar& value,

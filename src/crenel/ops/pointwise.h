@@ -12,8 +12,8 @@ namespace crenel {
 
 /// A row of core/op_table.def, which explains the columns.
 struct PointwiseRow {
-  enum class Result : uint8_t { Same, Float, Real, Bool };
-  enum class Accepts : uint8_t { All, Numbers, Ordered, Reals };
+  enum class Result : uint8_t { Same, Number, Float, Real, RealFloat, Bool };
+  enum class Accepts : uint8_t { All, Numbers, Ordered, Reals, Exact, Integers };
 
   PointwiseOp op;
   const char* name;
@@ -43,6 +43,9 @@ Tensor sub(const Operand& input, const Operand& other, const Scalar& alpha = 1,
 Tensor div(const Operand& input, const Operand& other,
            std::optional<std::string_view> rounding_mode = {}, const Into& into = {});
 Tensor pow(const Operand& input, const Operand& exponent, const Into& into = {});
+
+/// A tie goes to the even neighbour. Negative `decimals` round to tens, hundreds and so on.
+Tensor round(const Tensor& input, int64_t decimals = 0, const Into& into = {});
 
 /// One bound may be absent.
 Tensor clamp(const Tensor& input, const Operand& min, const Operand& max, const Into& into = {});

@@ -5,6 +5,14 @@
 namespace crenel {
 namespace {
 
+Tensor apply_rule(const Partial& partial, Partial::Rule rule, const Tensor& t, const Point& at) {
+  if (!partial.widens || !is_half(t.dtype())) return rule(t, at);
+  const auto wide = [](const Tensor& tensor) {
+    return tensor.defined() ? prim::cast(tensor, widened(tensor.dtype())) : tensor;
+  };
+  return rule(wide(t), {wide(at.x), wide(at.y), wide(at.z), wide(at.result)});
+}
+
 class Pointwise final : public prim::Elementwise {
  public:
   Pointwise(PointwiseOp op, const char* name, DType dtype, DType result)
@@ -30,7 +38,7 @@ class Pointwise final : public prim::Elementwise {
     Tensor total;
     for (int64_t i = 0; i < in.size(); ++i) {
       if (!tangents[i].defined() || partials[i].scale == nullptr) continue;
-      Tensor term = partials[i].scale(tangents[i], at);
+      Tensor term = apply_rule(partials[i], partials[i].scale, tangents[i], at);
       if (!term.defined()) continue;
       term = prim::cast(term, out[0].dtype());
       total = total.defined() ? prim::add(total, term) : term;
@@ -44,9 +52,11 @@ class Pointwise final : public prim::Elementwise {
     Cotangents terms(saved.input_count());
     for (int64_t i = 0; i < terms.size(); ++i) {
       if (!saved.needs(i) || partials[i].scale == nullptr) continue;
-      terms[i].values = partials[i].pull_back != nullptr
-                            ? partials[i].pull_back(cotangents[0], at)
-                            : conjugate(partials[i].scale(conjugate(cotangents[0]), at));
+      const Partial& partial = partials[i];
+      terms[i].values =
+          partial.pull_back != nullptr
+              ? apply_rule(partial, partial.pull_back, cotangents[0], at)
+              : conjugate(apply_rule(partial, partial.scale, conjugate(cotangents[0]), at));
     }
     return terms;
   }

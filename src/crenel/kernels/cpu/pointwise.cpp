@@ -61,14 +61,25 @@ bool are_all_bool(std::span<const Array* const> inputs, const Array& out) {
   return is_bool(&out) && std::all_of(inputs.begin(), inputs.end(), is_bool);
 }
 
+/// What a bitwise op is on truth values, which have one bit.
+PointwiseOp on_one_bit(PointwiseOp op) {
+  switch (op) {
+    case PointwiseOp::bitwise_not: return PointwiseOp::logical_not;
+    case PointwiseOp::bitwise_and: return PointwiseOp::logical_and;
+    case PointwiseOp::bitwise_or: return PointwiseOp::logical_or;
+    case PointwiseOp::bitwise_xor: return PointwiseOp::logical_xor;
+    default: return op;
+  }
+}
+
 }  // namespace
 
 void pointwise(PointwiseOp op, DType compute, std::span<const Array* const> inputs,
                const Array& out) {
-  // 0 and 1 behave alike in both dtypes, and floats have the faster loops.
-  if (compute == DType::Int64 && are_all_bool(inputs, out) &&
-      vector_loop(op, DType::Float32).run != nullptr) {
-    compute = DType::Float32;
+  if (compute == DType::Int64 && are_all_bool(inputs, out)) {
+    op = on_one_bit(op);
+    // 0 and 1 behave alike in both dtypes, and floats have the faster loops.
+    if (vector_loop(op, DType::Float32).run != nullptr) compute = DType::Float32;
   }
   PointwiseLoop loop = is_floating(compute) ? vector_loop(op, compute) : PointwiseLoop();
   if (loop.run == nullptr) loop = scalar_loop(op, compute);

@@ -1,17 +1,16 @@
 // The formula of every pointwise op, one element at a time. A new op needs a line in `scalar_loop`,
 // and one in pointwise_vector.cpp only if its speed matters.
+#include <algorithm>
 #include <cmath>
 #include <complex>
+#include <numbers>
 #include <type_traits>
 
 #include "crenel/kernels/cpu/pointwise_loop.h"
-
-#pragma GCC diagnostic error "-Wswitch"
+#include "crenel/kernels/cpu/special_functions.h"
 
 namespace crenel::cpu {
 namespace {
-
-using Complex = std::complex<double>;
 
 /// What a formula is built for.
 enum Domain : unsigned {
@@ -59,10 +58,7 @@ int64_t negated(int64_t x) { return static_cast<int64_t>(0 - static_cast<uint64_
 int64_t magnitude(int64_t x) { return x < 0 ? negated(x) : x; }
 double magnitude(Complex z) { return std::abs(z); }
 
-template <class T>
-T sign(T x) {
-  return static_cast<T>((x > 0) - (x < 0));
-}
+int64_t sign(int64_t x) { return (x > 0) - (x < 0); }
 Complex sign(Complex z) { return z == 0.0 ? 0.0 : z / std::abs(z); }
 
 template <class T>
@@ -97,6 +93,48 @@ int64_t floor_divide(int64_t a, int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
+/// Has the sign of `a`.
+template <class T>
+T truncated_remainder(T a, T b) {
+  return std::fmod(a, b);
+}
+int64_t truncated_remainder(int64_t a, int64_t b) { return b == -1 ? 0 : a % b; }
+
+/// Has the sign of `b`.
+template <class T>
+T floored_remainder(T a, T b) {
+  const T remainder = truncated_remainder(a, b);
+  return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+// In both, a negative count or one past the width shifts every bit out.
+uint64_t shift_left(uint64_t bits, uint64_t count) { return count < 64 ? bits << count : 0; }
+int64_t shift_right(int64_t bits, int64_t count) {
+  return bits >> (count >= 0 && count < 64 ? count : 63);
+}
+
+template <class T>
+T angle(T x) {
+  if (std::isnan(x)) return x;
+  return x < 0 ? std::numbers::pi_v<T> : 0;
+}
+double angle(Complex z) { return std::arg(z); }
+
+bool is_infinite(Complex z) { return std::isinf(z.real()) || std::isinf(z.imag()); }
+bool is_finite(Complex z) { return std::isfinite(z.real()) && std::isfinite(z.imag()); }
+
+template <class T>
+T logarithm_base_2(T x) {
+  return std::log2(x);
+}
+Complex logarithm_base_2(Complex z) { return std::log(z) / std::numbers::ln2; }
+
+template <class T>
+T power_of_2(T x) {
+  return std::exp2(x);
+}
+Complex power_of_2(Complex z) { return std::exp(z * std::numbers::ln2); }
+
 template <class T>
 T power(T base, T exponent) {
   return is_true(exponent) ? std::pow(base, exponent) : T{1};
@@ -128,26 +166,58 @@ Complex interpolate(Complex a, Complex b, Complex weight) {
   case PointwiseOp::name:          \
     return loop<domain, 0, 1, 2>(compute, [](auto a, auto b, auto c) { return __VA_ARGS__; })
 
-// An op that lacks kReal here has it in pointwise_vector.cpp.
+// An op that lacks kReal here, or has no line, has a vector loop.
 PointwiseLoop scalar_loop(PointwiseOp op, DType compute) {
+  // clang-format off
   switch (op) {
     UNARY(neg, kWrapping | kComplex, -x);
     UNARY(abs, kSigned | kComplex, magnitude(x));
-    UNARY(sgn, kSigned | kReal | kComplex, sign(x));
+    case PointwiseOp::sign:
+    UNARY(sgn, kSigned | kComplex, sign(x));
+    UNARY(angle, kReal | kComplex, angle(x));
     UNARY(conj_physical, kSigned | kReal | kComplex, conjugate(x));
     UNARY(reciprocal, kComplex, 1.0 / x);
     UNARY(square, kWrapping | kComplex, x * x);
+    UNARY(cube, kWrapping | kComplex, x * x * x);
+    UNARY(inverse_square, kComplex, 1.0 / (x * x));
     UNARY(sqrt, kComplex, std::sqrt(x));
     UNARY(rsqrt, kComplex, 1.0 / std::sqrt(x));
     UNARY(exp, kComplex, std::exp(x));
+    UNARY(exp2, kReal | kComplex, power_of_2(x));
+    UNARY(expm1, kComplex, complex_expm1(x));
     UNARY(log, kComplex, std::log(x));
+    UNARY(log2, kReal | kComplex, logarithm_base_2(x));
+    UNARY(log10, kReal | kComplex, std::log10(x));
+    UNARY(log1p, kComplex, complex_log1p(x));
     UNARY(sin, kReal | kComplex, std::sin(x));
     UNARY(cos, kReal | kComplex, std::cos(x));
+    UNARY(tan, kReal | kComplex, std::tan(x));
+    UNARY(sinh, kReal | kComplex, std::sinh(x));
+    UNARY(cosh, kReal | kComplex, std::cosh(x));
     UNARY(tanh, kComplex, std::tanh(x));
+    UNARY(asin, kReal | kComplex, std::asin(x));
+    UNARY(acos, kReal | kComplex, std::acos(x));
+    UNARY(atan, kReal | kComplex, std::atan(x));
+    UNARY(asinh, kReal | kComplex, std::asinh(x));
+    UNARY(acosh, kReal | kComplex, std::acosh(x));
+    UNARY(atanh, kReal | kComplex, std::atanh(x));
     UNARY(sigmoid, kComplex, 1.0 / (1.0 + std::exp(-x)));
+    UNARY(logit, kReal, logit(x));
+    UNARY(erfc, kReal, std::erfc(x));
+    UNARY(erfinv, kReal, erfinv(x));
+    UNARY(lgamma, kReal, log_gamma(x));
+    UNARY(digamma, kReal, digamma(x));
     UNARY(relu, kSigned, x < 0 ? 0 : x);
     UNARY(isnan, kSigned | kComplex, x != x);
+    UNARY(isinf, kSigned | kComplex, is_infinite(Complex(x)));
+    UNARY(isfinite, kSigned | kComplex, is_finite(Complex(x)));
+    UNARY(signbit, kSigned, x < 0);
     UNARY(logical_not, kSigned | kComplex, !is_true(x));
+    UNARY(bitwise_not, kSigned, ~x);
+    case PointwiseOp::ceil:
+    case PointwiseOp::floor:
+    case PointwiseOp::trunc:
+    UNARY(round, kSigned, x);
 
     BINARY(add, kWrapping | kComplex, a + b);
     BINARY(sub, kWrapping | kComplex, a - b);
@@ -155,6 +225,12 @@ PointwiseLoop scalar_loop(PointwiseOp op, DType compute) {
     BINARY(true_divide, kComplex, a / b);
     BINARY(floor_divide, kNonzeroDivisor | kReal, floor_divide(a, b));
     BINARY(trunc_divide, kNonzeroDivisor | kReal, trunc_divide(a, b));
+    BINARY(fmod, kNonzeroDivisor | kReal, truncated_remainder(a, b));
+    BINARY(remainder, kNonzeroDivisor | kReal, floored_remainder(a, b));
+    BINARY(hypot, kReal, std::hypot(a, b));
+    BINARY(atan2, kReal, std::atan2(a, b));
+    BINARY(logaddexp, kComplex, complex_logaddexp(a, b));
+    BINARY(polygamma, kReal, polygamma(b, a));
     BINARY(pow, kSigned | kReal | kComplex, power(a, b));
     BINARY(maximum, kSigned, a < b ? b : a);
     BINARY(minimum, kSigned, b < a ? b : a);
@@ -162,6 +238,12 @@ PointwiseLoop scalar_loop(PointwiseOp op, DType compute) {
     BINARY(clamp_max, kSigned, b < a ? b : a);
     BINARY(logical_and, kSigned | kComplex, is_true(a) && is_true(b));
     BINARY(logical_or, kSigned | kComplex, is_true(a) || is_true(b));
+    BINARY(logical_xor, kSigned | kComplex, is_true(a) != is_true(b));
+    BINARY(bitwise_and, kSigned, a & b);
+    BINARY(bitwise_or, kSigned, a | b);
+    BINARY(bitwise_xor, kSigned, a ^ b);
+    BINARY(bitwise_left_shift, kWrapping, shift_left(a, b));
+    BINARY(bitwise_right_shift, kSigned, shift_right(a, b));
     BINARY(eq, kSigned | kComplex, a == b);
     BINARY(ne, kSigned | kComplex, a != b);
     BINARY(lt, kSigned, a < b);
@@ -174,15 +256,11 @@ PointwiseLoop scalar_loop(PointwiseOp op, DType compute) {
     TERNARY(add_scaled, kWrapping | kComplex, a + b * c);
     TERNARY(lerp, kComplex, interpolate(a, b, c));
     TERNARY(where, kSigned | kComplex, is_true(a) ? b : c);
-
-    case PointwiseOp::erf:
-    case PointwiseOp::gelu:
-    case PointwiseOp::gelu_tanh:
-    case PointwiseOp::relu_backward:
-    case PointwiseOp::gelu_backward:
-    case PointwiseOp::gelu_tanh_backward: break;
+    case PointwiseOp::hardtanh:
+    TERNARY(clamp, kSigned, std::min(std::max(a, b), c));
+    default: return {};
   }
-  return {};
+  // clang-format on
 }
 
 }  // namespace crenel::cpu

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "crenel/kernels/cpu/pointwise_vector.cpp"
 #include <hwy/foreach_target.h>
 
-#include "crenel/kernels/cpu/vector_math-inl.h"
+#include "crenel/kernels/cpu/vector_functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace crenel::cpu::HWY_NAMESPACE {
@@ -69,6 +69,24 @@ HWY_INLINE hn::Mask<D> is_zero(D d, hn::Vec<D> x) {
   return hn::Eq(x, hn::Zero(d));
 }
 
+// NaN in either operand wins.
+template <class V>
+HWY_INLINE V maximum(V a, V b) {
+  return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b));
+}
+
+template <class V>
+HWY_INLINE V minimum(V a, V b) {
+  return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
+}
+
+template <class D, class V>
+HWY_INLINE V logaddexp(D d, V a, V b) {
+  // Equal infinities have no difference.
+  const V gap = hn::IfThenZeroElse(a == b, hn::Abs(a - b));
+  return at_least(a, b) + log1p(d, exp(d, hn::Neg(gap)));
+}
+
 /// Measured from the nearer end, so that weights 0 and 1 give the ends exactly.
 template <class D, class V>
 HWY_INLINE V interpolate(D d, V a, V b, V weight) {
@@ -127,15 +145,26 @@ HWY_INLINE V gelu_tanh_slope(D d, V x) {
 PointwiseLoop find_loop(PointwiseOp op, DType compute) {
   if (op == PointwiseOp::clamp_min) op = PointwiseOp::maximum;
   if (op == PointwiseOp::clamp_max) op = PointwiseOp::minimum;
+  if (op == PointwiseOp::sign) op = PointwiseOp::sgn;
+  if (op == PointwiseOp::hardtanh) op = PointwiseOp::clamp;
   switch (op) {
     UNARY(neg, kLight, hn::Neg(x));
     UNARY(abs, kLight, hn::Abs(x));
+    UNARY(sgn, kLight, one_if(d, x > hn::Zero(d)) - one_if(d, x < hn::Zero(d)));
+    UNARY(ceil, kLight, hn::CopySign(hn::Ceil(x), x));
+    UNARY(floor, kLight, hn::CopySign(hn::Floor(x), x));
+    UNARY(trunc, kLight, hn::CopySign(hn::Trunc(x), x));
+    UNARY(round, kLight, hn::CopySign(hn::Round(x), x));
     UNARY(reciprocal, kLight, splat(d, 1) / x);
     UNARY(square, kLight, x * x);
+    UNARY(cube, kLight, x * x * x);
+    UNARY(inverse_square, kLight, splat(d, 1) / (x * x));
     UNARY(sqrt, kHeavy, hn::Sqrt(x));
     UNARY(rsqrt, kHeavy, splat(d, 1) / hn::Sqrt(x));
     UNARY(exp, kHeavy, exp(d, x));
     UNARY(log, kHeavy, log(d, x));
+    UNARY(expm1, kHeavy, expm1(d, x));
+    UNARY(log1p, kHeavy, log1p(d, x));
     UNARY(tanh, kHeavy, tanh(d, x));
     UNARY(sigmoid, kHeavy, sigmoid(d, x));
     UNARY(erf, kHeavy, erf(d, x));
@@ -143,16 +172,24 @@ PointwiseLoop find_loop(PointwiseOp op, DType compute) {
     UNARY(gelu, kHeavy, gelu(d, x));
     UNARY(gelu_tanh, kHeavy, x * gelu_tanh_gate(d, x));
     UNARY(isnan, kLight, one_if(d, hn::IsNaN(x)));
+    UNARY(isinf, kLight, one_if(d, hn::IsInf(x)));
+    UNARY(isfinite, kLight, one_if(d, hn::IsFinite(x)));
+    UNARY(signbit, kLight, one_if(d, hn::CopySign(splat(d, 1), x) < hn::Zero(d)));
     UNARY(logical_not, kLight, one_if(d, is_zero(d, x)));
 
     BINARY(add, kLight, a + b);
     BINARY(sub, kLight, a - b);
     BINARY(mul, kLight, a * b);
     BINARY(true_divide, kLight, a / b);
-    BINARY(maximum, kLight, hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b)));
-    BINARY(minimum, kLight, hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b)));
+    BINARY(copysign, kLight, hn::CopySign(a, b));
+    BINARY(logaddexp, kHeavy, logaddexp(d, a, b));
+    BINARY(xlogy, kHeavy,
+           hn::IfThenZeroElse(hn::AndNot(hn::IsNaN(b), is_zero(d, a)), a * log(d, b)));
+    BINARY(maximum, kLight, maximum(a, b));
+    BINARY(minimum, kLight, minimum(a, b));
     BINARY(logical_and, kLight, one_unless(d, hn::Or(is_zero(d, a), is_zero(d, b))));
     BINARY(logical_or, kLight, one_unless(d, hn::And(is_zero(d, a), is_zero(d, b))));
+    BINARY(logical_xor, kLight, one_if(d, hn::Xor(is_zero(d, a), is_zero(d, b))));
     BINARY(eq, kLight, one_if(d, a == b));
     BINARY(ne, kLight, one_unless(d, a == b));  // Highway 1.0.3's != is false for NaN.
     BINARY(lt, kLight, one_if(d, a < b));
@@ -166,6 +203,9 @@ PointwiseLoop find_loop(PointwiseOp op, DType compute) {
     BINARY(gelu_tanh_backward, kHeavy, a * gelu_tanh_slope(d, b));
 
     TERNARY(add_scaled, kLight, hn::MulAdd(b, c, a));
+    TERNARY(clamp, kLight, minimum(maximum(a, b), c));
+    TERNARY(keep_if_ge, kLight, hn::IfThenElseZero(b >= c, a));
+    TERNARY(keep_if_gt, kLight, hn::IfThenElseZero(b > c, a));
     TERNARY(lerp, kLight, interpolate(d, a, b, c));
     TERNARY(where, kLight, hn::IfThenElse(is_zero(d, a), c, b));
     default: return {};
