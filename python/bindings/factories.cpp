@@ -83,14 +83,6 @@ void def_new(const char* name, const char* doc, Make make, const Extra&... extra
              "device"_a = nb::none(), "requires_grad"_a = false);
 }
 
-Tensor rand_like(const Tensor& input, OptionalDType dtype, MemoryFormat format) {
-  return uniform_(empty_like(input, dtype, format));
-}
-
-Tensor randn_like(const Tensor& input, OptionalDType dtype, MemoryFormat format) {
-  return normal_(empty_like(input, dtype, format));
-}
-
 /// A factory that needs nothing but a shape and a dtype.
 struct Filler {
   const char* name;

@@ -11,6 +11,7 @@
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/tensor/host.h"
+#include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
@@ -96,10 +97,20 @@ Tensor draw(Distribution distribution, const Shape& shape, DType dtype, double s
   return result;
 }
 
-Tensor draw_like(Distribution distribution, const Tensor& like, double scale, double shift) {
+Tensor draw_like(Distribution distribution, const Tensor& like, DType dtype, double scale,
+                 double shift) {
   return lift_pointwise({like}, [&](const Tensors& values) {
-    return draw(distribution, values[0].shape(), like.dtype(), scale, shift);
+    return draw(distribution, values[0].shape(), dtype, scale, shift);
   });
+}
+
+/// Not a write to `empty_like`: inside vmap the draws may differ between samples that share `like`.
+Tensor draw_laid_out(Distribution distribution, const Tensor& like, std::optional<DType> dtype,
+                     MemoryFormat format) {
+  const Dims order = dim_order(like, format);
+  Tensor drawn = draw_like(distribution, like, dtype.value_or(like.dtype()), 1, 0);
+  if (drawn.array().is_laid_out(order)) return drawn;
+  return Tensor(prim::copy(snapshot(drawn), drawn.dtype(), order).value(), drawn.structure());
 }
 
 }  // namespace
@@ -141,12 +152,22 @@ Tensor randn(const Shape& shape, DType dtype) {
   return draw(Distribution::normal, shape, dtype, 1, 0);
 }
 
+Tensor rand_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat format) {
+  const OpScope op("rand_like");
+  return draw_laid_out(Distribution::uniform, input, dtype, format);
+}
+
+Tensor randn_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat format) {
+  const OpScope op("randn_like");
+  return draw_laid_out(Distribution::normal, input, dtype, format);
+}
+
 Tensor uniform_(const Tensor& tensor, double from, double to) {
   const OpScope op("uniform_");
   CRENEL_CHECK(
       from <= to && std::isfinite(to - from) && Scalar(to - from).fits(real_dtype(tensor.dtype())),
       RuntimeError, "needs a finite range with from <= to, not from ", from, " to ", to, ".");
-  const Tensor drawn = draw_like(Distribution::uniform, tensor, to - from, from);
+  const Tensor drawn = draw_like(Distribution::uniform, tensor, tensor.dtype(), to - from, from);
   // Rounding can reach the bound, which the range leaves out.
   return copy_(tensor, is_complex(tensor.dtype()) ? drawn : where(ge(drawn, to), from, drawn));
 }
@@ -154,7 +175,7 @@ Tensor uniform_(const Tensor& tensor, double from, double to) {
 Tensor normal_(const Tensor& tensor, double mean, double std) {
   const OpScope op("normal_");
   CRENEL_CHECK(std >= 0, RuntimeError, "std may not be negative, but is ", std, ".");
-  return copy_(tensor, draw_like(Distribution::normal, tensor, std, mean));
+  return copy_(tensor, draw_like(Distribution::normal, tensor, tensor.dtype(), std, mean));
 }
 
 Tensor dropout(const Tensor& input, double p, bool training) {
