@@ -21,6 +21,11 @@ Tensor negative_picks(const Tensor& rows, const Tensor& targets, int64_t ignore)
   return where(counted, -prim::reshape(picks, {count}), 0);
 }
 
+/// Selecting only the losses would let a NaN in an ignored row reach the derivatives.
+Tensor clear_ignored(const Tensor& rows, const Tensor& targets, int64_t ignore) {
+  return where(prim::reshape(ne(targets, ignore), {targets.size(0), 1}), rows, 0);
+}
+
 /// (logits [R, C], targets [R]) to (losses, statistics).
 struct CrossEntropy final : Fused {
   explicit CrossEntropy(int64_t ignore) : ignore(ignore) {}
@@ -37,10 +42,8 @@ struct CrossEntropy final : Fused {
     backend.cross_entropy(in[0], in[1], ignore, out[0], out[1]);
   }
 
-  // An ignored row is cleared first, so that a NaN in it reaches no derivative.
   Tensors composite(const Tensors& in) const override {
-    const Tensor counted = prim::reshape(ne(in[1], ignore), {in[1].size(0), 1});
-    return {negative_picks(log_softmax(where(counted, in[0], 0), 1), in[1], ignore)};
+    return {negative_picks(log_softmax(clear_ignored(in[0], in[1], ignore), 1), in[1], ignore)};
   }
 
   Cotangents vjp(const Saved& saved, Tensors& cotangents) const override;
@@ -174,8 +177,9 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossO
   const Tensor targets = scores.flat_targets(target);
   const Tensor losses = call<CrossEntropy>({scores.rows, targets}, options.ignore_index);
   if (label_smoothing == 0) return reduce_by_class(losses, {}, targets, scores.positions, options);
+  const Tensor logits = clear_ignored(scores.rows, targets, options.ignore_index);
   const Tensor smooth = where(ne(targets, options.ignore_index),
-                              expected_losses(scores.rows, uniform_share, options.weight), 0);
+                              expected_losses(logits, uniform_share, options.weight), 0);
   return reduce_by_class(losses * (1 - label_smoothing), smooth, targets, scores.positions,
                          options);
 }
