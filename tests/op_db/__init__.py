@@ -1,0 +1,9 @@
+"""One entry for each public op. To add an op, add an `Op` to its family's `OPS`.
+
+The generic tests in test_ops.py and test_op_transforms.py take every entry through every mode.
+"""
+
+from op_db import attention, conversion, factories, layers, losses, matmul, pointwise, reduce, views
+
+FAMILIES = (attention, conversion, factories, layers, losses, matmul, pointwise, reduce, views)
+OPS = [op for family in FAMILIES for op in family.OPS]
