@@ -139,3 +139,10 @@ def test_dropout_zeroes_a_share_of_the_weights_and_scales_the_rest(p):
     assert_close(dropped * (1 - p), by_hand(q, k, identity) * kept)
     agreement = (kept[0] == kept[1]).double().mean().item()
     assert agreement == pytest.approx(p**2 + (1 - p) ** 2, abs=0.015)
+
+
+@pytest.mark.parametrize("dtype", [crenel.float16, crenel.bfloat16], ids=dtype_name)
+def test_a_float32_bias_is_not_rounded_to_a_half(dtype):
+    zeros, values = crenel.zeros(2, 2, dtype=dtype), crenel.tensor([[0], [1]], dtype=dtype)
+    bias = crenel.tensor([[4096.0, 4097.0], [-1e9, -1e9]])
+    assert_close(fused(zeros, zeros, values, bias), bias.softmax(1)[:, 1:].to(dtype))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import crenel
+from crenel import func
 from crenel.nn import functional as F
 from derivative_checks import pull_back_on_tape, push_forward_by_jvp
 from op_db import OPS, pointwise
@@ -104,7 +105,7 @@ CONVENTIONS = {
 
 @pytest.mark.parametrize("name", CONVENTIONS)
 @pytest.mark.parametrize("derivative", [pull_back_on_tape, push_forward_by_jvp])
-def test_derivatives_at_awkward_points_follow_pytorch(name, derivative):
+def test_derivatives_at_awkward_points_keep_their_conventions(name, derivative):
     function, point, expected = CONVENTIONS[name]
     x = Maker().exactly(point)
     assert_close(
@@ -133,3 +134,33 @@ def test_max_norm_rescales_only_the_rows_that_were_looked_up():
     weight = Maker().exactly([[3, 4], [6, 8], [0.3, 0.4]])
     F.embedding(crenel.tensor([0, 2, 0]), weight, max_norm=1)
     assert_close(weight, np.array([[0.6, 0.8], [6, 8], [0.3, 0.4]]), tolerance=1e-7)
+
+
+def test_counts_beyond_the_range_of_float16_still_divide():
+    count = 2**17
+    ones = crenel.ones(count, dtype=crenel.float16)
+    assert func.grad(crenel.amax)(ones)[0].item() == 1 / count
+    assert func.jvp(crenel.amax, (ones,), (ones,))[1].item() == 1
+
+    def total(weight):
+        ids = crenel.zeros(count, dtype=crenel.int64)
+        return F.embedding(ids, weight, scale_grad_by_freq=True).sum()
+
+    assert func.grad(total)(ones[:1, None]).item() == 1
+
+
+def test_a_mean_is_rounded_to_its_dtype_only_at_the_end():
+    assert crenel.tensor([1e5, 2 - 1e5]).mean(dtype=crenel.float16).item() == 1
+
+
+@pytest.mark.parametrize("op", [crenel.clamp_min, crenel.clamp_max, crenel.maximum, crenel.minimum])
+def test_a_bound_that_would_wrap_around_is_refused(op):
+    with pytest.raises(RuntimeError, match="does not fit in int8"):
+        op(crenel.ones(2, dtype=crenel.int8), 300)
+
+
+def test_uint8_takes_a_negative_lower_bound_but_no_such_upper_bound():
+    x = crenel.tensor([5], dtype=crenel.uint8)
+    assert x.clamp(-1, 9).item() == x.clamp(min=-1).item() == 5
+    with pytest.raises(RuntimeError, match="does not fit in uint8"):
+        x.clamp(max=-1)

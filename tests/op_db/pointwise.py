@@ -134,7 +134,7 @@ OPS = [
     unary("abs", np.abs, NUMBERS, result=to_real, aliases="absolute", operators="abs"),
     unary("sgn", sgn),
     unary("conj_physical", np.conj),
-    unary("square", np.square, NUMBERS),
+    unary("square", np.square, result=lambda dtype: crenel.int64 if dtype in BOOL else dtype),
     unary("relu", lambda x: np.maximum(x, 0), REALS),
     unary("isnan", np.isnan, result=TO_BOOL),
     unary("logical_not", np.logical_not, result=TO_BOOL),

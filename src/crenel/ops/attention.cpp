@@ -112,6 +112,14 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   check_shapes(std::min({query.dim(), key.dim(), value.dim()}) >= 2, "each needs at least 2 dims");
   check_shapes(query.size(-1) == key.size(-1), "query and key must have the same last size");
   check_shapes(key.size(-2) == value.size(-2), "there must be a value for each key");
+  // Rounded to a half, a float32 bias would lose its differences, and -1e9 would become -inf.
+  const Tensor& mask = options.attn_mask;
+  if (mask.defined() && mask.dtype() != query.dtype() && mask.dtype() == widened(query.dtype())) {
+    const DType wide = mask.dtype();
+    return to(
+        scaled_dot_product_attention(to(query, wide), to(key, wide), to(value, wide), options),
+        query.dtype());
+  }
   if (!query.is_jagged())
     return attend_within(query, key, value, one_segment(query), one_segment(key), options);
 

@@ -30,7 +30,9 @@ struct DivideCotangent final : Linear {
   }
 
   Cotangent transpose(const Tensor& cotangent, const Saved& saved) const override {
-    return where(eq(saved.input(1), 0), 0, cotangent / clamp_min(saved.input(1), 1));
+    const Tensor wide = to(cotangent, widened(cotangent.dtype()));  // A count can overflow a half.
+    return to(where(eq(saved.input(1), 0), 0, wide / clamp_min(saved.input(1), 1)),
+              cotangent.dtype());
   }
 
   Tensors batch(const Batched& in) const override { return batch_by_folding(in); }

@@ -61,6 +61,20 @@ std::optional<PointwiseOp> cheap_power(const Scalar& power) {
   return {};
 }
 
+/// These ops may return a number as it is, which would wrap around if it did not fit.
+void check_bounds_fit(PointwiseOp op, const Operands& operands, DType dtype) {
+  using Op = PointwiseOp;
+  const bool ends_with_a_cap = op == Op::minimum || op == Op::clamp_max || op == Op::clamp;
+  if (!ends_with_a_cap && op != Op::maximum && op != Op::clamp_min) return;
+  for (const Operand& operand : operands) {
+    if (!operand.is_number()) continue;
+    check_fits(operand.number(), dtype);
+    const bool is_cap = ends_with_a_cap && (op != Op::clamp || &operand == &operands[2]);
+    CRENEL_CHECK(!is_cap || dtype != DType::UInt8 || operand.number().real() >= 0, RuntimeError,
+                 "the upper bound ", operand.number(), " does not fit in uint8.");
+  }
+}
+
 Device device_of(const Operands& operands) {
   const auto* tensor = std::ranges::find(operands, false, &Operand::is_number);
   return tensor == operands.end() ? Device::Cpu : tensor->tensor().device();
@@ -151,6 +165,7 @@ Tensor pointwise(const PointwiseRow& row, const Operands& operands, const Into& 
   check_accepts(row.accepts, promoted);
   const DType dtype = operand_dtype(row.result, promoted);
   const DType result = result_dtype(row.result, dtype);
+  if (is_integer(dtype)) check_bounds_fit(row.op, operands, dtype);
 
   const Tensors inputs = promote(operands, dtype, /*widen_scalars=*/row.result != Result::Bool);
   if (into.tensor.defined() && try_write_directly(row.op, inputs, dtype, result, into.tensor)) {
@@ -234,10 +249,6 @@ Tensor round(const Tensor& input, int64_t decimals, const Into& into) {
 Tensor clamp(const Tensor& input, const Operand& min, const Operand& max, const Into& into) {
   const OpScope op("clamp");
   CRENEL_CHECK(min.defined() || max.defined(), RuntimeError, "give a min, a max or both.");
-  const DType dtype = result_type({input, min, max});
-  for (const Operand* bound : {&min, &max}) {
-    if (bound->is_number() && is_integer(dtype)) check_fits(bound->number(), dtype);
-  }
   if (!max.defined()) return clamp_min(input, min, into);
   if (!min.defined()) return clamp_max(input, max, into);
   return pointwise({PointwiseOp::clamp, "clamp", Result::Same, Accepts::Ordered}, {input, min, max},

@@ -32,18 +32,22 @@ struct Extreme final : Primitive {
 
   Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
     const Tensor winners = eq(in[0], out[0]);
-    return {prim::sum(where(winners, tangents[0], 0), dims, true, out[0].dtype()) / count(winners)};
+    return {prim::sum(where(winners, tangents[0], 0), dims, true, widened(out[0].dtype())) /
+            count(winners)};
   }
 
   Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
     const Tensor winners = eq(saved.input(0), saved.output(0));
-    return {cotangents[0] / count(winners) * winners};
+    return {to(to(cotangents[0], widened(cotangents[0].dtype())) / count(winners),
+               cotangents[0].dtype()) *
+            winners};
   }
 
   Tensors batch(const Batched& in) const override {
     return {call<Extreme>({in[0]}, op, prim::shifted(dims))};
   }
 
+  /// It can overflow a half, so whatever it divides is widened.
   Tensor count(const Tensor& winners) const { return prim::sum(winners, dims, true, DType::Int64); }
 
   Reduce op;
@@ -170,7 +174,8 @@ Tensor mean(const Tensor& input, const Dims& dims, bool keepdim, std::optional<D
   const OpScope op("mean");
   const DType result = dtype.value_or(input.dtype());
   check_inexact(dtype ? "dtype" : "the input", result);
-  return to(mean_over(to(input, result), dims_to_reduce(input, dims), keepdim), result);
+  const Tensor source = input.dtype() == result ? input : to(input, widened(result));
+  return to(mean_over(source, dims_to_reduce(input, dims), keepdim), result);
 }
 
 Tensor var(const Tensor& input, const Dims& dims, double correction, bool keepdim) {
