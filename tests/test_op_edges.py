@@ -16,7 +16,7 @@ from tensor_checks import ALL, BOOL, COMPLEX, FLOATS, INTEGERS, Maker, assert_cl
 INF, NAN = float("inf"), float("nan")
 KINDS = (BOOL, INTEGERS, FLOATS, COMPLEX)
 BINARY = [op for op in OPS if pointwise.MISMATCH in op.errors]
-UNARY = [op for op in pointwise.OPS if len(op.calls(crenel.float32)[0].args) == 1]
+UNARY = [op for op in pointwise.OPS if len(op.typical_calls()[0].args) == 1]
 
 
 def kind(dtype):
@@ -42,7 +42,7 @@ def promoted_by_scalar(tensor, scalar):
 
 @pytest.mark.parametrize("op", BINARY, ids=lambda op: op.id)
 def test_binary_ops_promote_as_pytorch_does(op):
-    options = op.calls(crenel.float32)[0].kwargs
+    options = op.typical_calls()[0].kwargs
     numbers = {crenel.bool: True, crenel.int64: 2, crenel.float32: 1.5, crenel.complex64: 1 + 2j}
     tensors = {dtype: Maker(dtype).exactly([1, 2, 3]) for dtype in ALL}
     for a, b in itertools.product(op.dtypes, repeat=2):

@@ -103,7 +103,7 @@ def test_strides_and_offsets_do_not_matter(op):
 
 @for_ops()
 def test_only_views_share_memory_with_the_input(op):
-    for call in op.calls(crenel.float64):
+    for call in op.typical_calls():
         is_view = op.view(*call.args, **call.kwargs) if callable(op.view) else op.view
         for result in as_list(op.run(call)):
             if result.numel() == 0 or result.dtype == crenel.bfloat16:
@@ -166,6 +166,6 @@ def test_out_receives_the_result(op):
 
 @for_ops(lambda op: not op.has("out"))
 def test_an_entry_declares_its_out_form(op):
-    call = op.calls(crenel.float64)[0]
+    call = op.typical_calls()[0]
     with pytest.raises(TypeError):
         resolve(op.name)(*call.args, **call.kwargs, out=crenel.empty(0))

@@ -3,7 +3,29 @@
 The generic tests in test_ops.py and test_op_transforms.py take every entry through every mode.
 """
 
-from op_db import attention, conversion, factories, layers, losses, matmul, pointwise, reduce, views
+from op_db import (
+    attention,
+    conversion,
+    elementary,
+    factories,
+    layers,
+    losses,
+    matmul,
+    pointwise,
+    reduce,
+    views,
+)
 
-FAMILIES = (attention, conversion, factories, layers, losses, matmul, pointwise, reduce, views)
+FAMILIES = (
+    attention,
+    conversion,
+    elementary,
+    factories,
+    layers,
+    losses,
+    matmul,
+    pointwise,
+    reduce,
+    views,
+)
 OPS = [op for family in FAMILIES for op in family.OPS]

@@ -121,6 +121,9 @@ class Op:
     def calls(self, dtype, seed=0):
         return list(self.samples(Maker(dtype, seed)))
 
+    def typical_calls(self):
+        return self.calls(crenel.float64 if crenel.float64 in self.dtypes else self.dtypes[-1])
+
     def run(self, call, function=None):
         """Applies the op, or another form of it. Every run draws the same random numbers."""
         function = function or resolve(self.name)

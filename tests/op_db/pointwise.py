@@ -22,7 +22,7 @@ FORMS = "method in_place out"
 SHAPES = [(), (5,), (2, 3), (0, 3)]
 PAIRS = [((), ()), ((2, 3), (2, 3)), ((2, 3), (3,)), ((2, 1), (1, 3)), ((), (3,)), ((0, 3), (1,))]
 TO_BOOL = always(crenel.bool)
-MISMATCH = Raises(RuntimeError, "broadcast", Call(floats(2), floats(3)))
+MISMATCH = Raises(RuntimeError, "broadcast", Call(longs(2), longs(3)))
 
 erf = np.vectorize(math.erf, otypes=[float])
 
