@@ -17,6 +17,7 @@ NOT_OPS = """
     as_tensor can_cast from_numpy get_default_dtype get_num_threads initial_seed is_complex
     is_floating_point is_grad_enabled is_tensor manual_seed numel promote_types result_type
     set_num_threads tensor vmap
+    get_rng_state seed set_printoptions set_rng_state broadcast_shapes
 """
 NOT_OP_METHODS = """
     backward data_ptr device dim dtype element_size grad grad_fn is_complex is_contiguous

@@ -1,9 +1,12 @@
 #include "module.h"
 
 #include "crenel/kernels/threads.h"
-#include "crenel/ops/random.h"
 
 namespace crenel::python {
+
+void bind_pickling(nb::module_& module);
+void bind_random(nb::module_& module);
+
 namespace {
 
 PyObject* exception_type(ErrorKind kind, PyObject* out_of_memory) {
@@ -35,19 +38,10 @@ void bind_errors(nb::module_& module) {
   nb::register_exception_translator(translate, out_of_memory.release().ptr());
 }
 
-uint64_t to_seed(nb::handle seed) {
-  uint64_t bits = 0;
-  return nb::try_cast(seed, bits) ? bits : static_cast<uint64_t>(to_integer(seed));
-}
-
 void bind_settings(nb::module_& module) {
   module.attr("__version__") = CRENEL_VERSION;
   module.def("get_num_threads", get_num_threads, "How many threads an op may use.");
   module.def("set_num_threads", set_num_threads, "num"_a, "Set how many threads an op may use.");
-  module.def(
-      "manual_seed", [](nb::typed<nb::handle, int> seed) { manual_seed(to_seed(seed)); }, "seed"_a,
-      "Seed the random generator.");
-  module.def("initial_seed", initial_seed, "The seed of the random generator.");
 }
 
 }  // namespace
@@ -64,6 +58,7 @@ NB_MODULE(_C, module) {
   bind_constants(module);
   bind_size(module);
   bind_tensor(module);
+  bind_random(module);
 
   bind_conversion(module);
   bind_data(module);
@@ -76,6 +71,7 @@ NB_MODULE(_C, module) {
   bind_numpy(module);
   bind_operators();
   bind_optim(module);
+  bind_pickling(module);
   bind_pointwise(module);
   bind_protocols();
   bind_reduce(module);

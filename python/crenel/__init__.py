@@ -20,6 +20,7 @@ from crenel import return_types as return_types
 from crenel.func import vmap as vmap
 
 for _type in (
+    _C.Generator,
     _C.OutOfMemoryError,
     _C.Size,
     _C.Tensor,

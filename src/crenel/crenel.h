@@ -24,6 +24,7 @@
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/random.h"
 #include "crenel/ops/reduce.h"
+#include "crenel/ops/sampling.h"
 #include "crenel/ops/slicing.h"
 #include "crenel/ops/softmax.h"
 #include "crenel/ops/special.h"

@@ -13,6 +13,7 @@ from op_db import (
     matmul,
     pointwise,
     reduce,
+    samplers,
     views,
 )
 
@@ -26,6 +27,7 @@ FAMILIES = (
     matmul,
     pointwise,
     reduce,
+    samplers,
     views,
 )
 OPS = [op for family in FAMILIES for op in family.OPS]

@@ -3,8 +3,8 @@
 import numpy as np
 
 import crenel
-from op_db.entry import Call, Op, Raises, floats
-from op_db.pointwise import SHAPES, each_shape
+from op_db.entry import Call, Op, Raises
+from op_db.pointwise import SHAPES
 from tensor_checks import ALL, FLOATS, INEXACT, REALS
 
 
@@ -64,17 +64,6 @@ def ranges(make):
     return [Call(*case, dtype=make.dtype) for case in cases]
 
 
-def sampler(name, options, error):
-    return Op(
-        name,
-        lambda x, **_: np.zeros(x.shape),
-        lambda make: each_shape(make) + each_shape(make, **options),
-        INEXACT,
-        through=lambda draw, x, **options: then_zeroed_if_within(9)(draw, x.clone(), **options),
-        errors=[error],
-    )
-
-
 OPS = [
     *filler("zeros", 0),
     *filler("ones", 1),
@@ -92,13 +81,5 @@ OPS = [
             Raises(RuntimeError, "nonzero step", Call(0, 1, 0)),
             Raises(RuntimeError, "does not lead", Call(3, 1)),
         ],
-    ),
-    sampler(
-        "Tensor.uniform_", {"to": 3.0}, Raises(RuntimeError, "from <= to", Call(floats(2), to=-1))
-    ),
-    sampler(
-        "Tensor.normal_",
-        {"mean": 1.0, "std": 0.5},
-        Raises(RuntimeError, "negative", Call(floats(2), std=-1)),
     ),
 ]

@@ -45,9 +45,9 @@ double kaiming_deviation(const Tensor& weight, double slope, std::string_view mo
   return over_root(calculate_gain(nonlinearity, slope), mode == "fan_in" ? fans.in : fans.out);
 }
 
-Tensor uniform_with_deviation_(const Tensor& weight, double deviation) {
+Tensor uniform_with_deviation_(const Tensor& weight, double deviation, Generator* generator) {
   const double bound = std::numbers::sqrt3 * deviation;
-  return init::uniform_(weight, -bound, bound);
+  return init::uniform_(weight, -bound, bound, generator);
 }
 
 }  // namespace
@@ -73,36 +73,37 @@ Tensor constant_(const Tensor& tensor, const Scalar& value) {
   return fill_(tensor, value);
 }
 
-Tensor uniform_(const Tensor& tensor, double from, double to) {
+Tensor uniform_(const Tensor& tensor, double from, double to, Generator* generator) {
   const NoGrad no_grad;
-  return crenel::uniform_(tensor, from, to);
+  return crenel::uniform_(tensor, from, to, generator);
 }
 
-Tensor normal_(const Tensor& tensor, double mean, double std) {
+Tensor normal_(const Tensor& tensor, double mean, double std, Generator* generator) {
   const NoGrad no_grad;
-  return crenel::normal_(tensor, mean, std);
+  return crenel::normal_(tensor, mean, std, generator);
 }
 
-Tensor xavier_uniform_(const Tensor& weight, double gain) {
+Tensor xavier_uniform_(const Tensor& weight, double gain, Generator* generator) {
   const OpScope scope("xavier_uniform_");
-  return uniform_with_deviation_(weight, xavier_deviation(weight, gain));
+  return uniform_with_deviation_(weight, xavier_deviation(weight, gain), generator);
 }
 
-Tensor xavier_normal_(const Tensor& weight, double gain) {
+Tensor xavier_normal_(const Tensor& weight, double gain, Generator* generator) {
   const OpScope scope("xavier_normal_");
-  return init::normal_(weight, 0, xavier_deviation(weight, gain));
+  return init::normal_(weight, 0, xavier_deviation(weight, gain), generator);
 }
 
 Tensor kaiming_uniform_(const Tensor& weight, double slope, std::string_view mode,
-                        std::string_view nonlinearity) {
+                        std::string_view nonlinearity, Generator* generator) {
   const OpScope scope("kaiming_uniform_");
-  return uniform_with_deviation_(weight, kaiming_deviation(weight, slope, mode, nonlinearity));
+  return uniform_with_deviation_(weight, kaiming_deviation(weight, slope, mode, nonlinearity),
+                                 generator);
 }
 
 Tensor kaiming_normal_(const Tensor& weight, double slope, std::string_view mode,
-                       std::string_view nonlinearity) {
+                       std::string_view nonlinearity, Generator* generator) {
   const OpScope scope("kaiming_normal_");
-  return init::normal_(weight, 0, kaiming_deviation(weight, slope, mode, nonlinearity));
+  return init::normal_(weight, 0, kaiming_deviation(weight, slope, mode, nonlinearity), generator);
 }
 
 void linear_(const Tensor& weight, const Tensor& bias) {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "crenel/core/scalar.h"
-#include "crenel/tensor/tensor.h"
+#include "crenel/ops/generator.h"
 
 /// Each function overwrites its tensor without recording a graph, and returns it.
 namespace crenel::nn::init {
@@ -14,19 +14,23 @@ namespace crenel::nn::init {
 double calculate_gain(std::string_view nonlinearity, std::optional<double> slope = {});
 
 Tensor constant_(const Tensor& tensor, const Scalar& value);
-Tensor uniform_(const Tensor& tensor, double from = 0, double to = 1);
-Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
+Tensor uniform_(const Tensor& tensor, double from = 0, double to = 1,
+                Generator* generator = nullptr);
+Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1,
+               Generator* generator = nullptr);
 
 // These take a weight laid out [outputs, inputs, ...].
 
-Tensor xavier_uniform_(const Tensor& weight, double gain = 1);
-Tensor xavier_normal_(const Tensor& weight, double gain = 1);
+Tensor xavier_uniform_(const Tensor& weight, double gain = 1, Generator* generator = nullptr);
+Tensor xavier_normal_(const Tensor& weight, double gain = 1, Generator* generator = nullptr);
 
 /// `mode` is "fan_in", to keep the variance of activations, or "fan_out", for that of gradients.
 Tensor kaiming_uniform_(const Tensor& weight, double slope = 0, std::string_view mode = "fan_in",
-                        std::string_view nonlinearity = "leaky_relu");
+                        std::string_view nonlinearity = "leaky_relu",
+                        Generator* generator = nullptr);
 Tensor kaiming_normal_(const Tensor& weight, double slope = 0, std::string_view mode = "fan_in",
-                       std::string_view nonlinearity = "leaky_relu");
+                       std::string_view nonlinearity = "leaky_relu",
+                       Generator* generator = nullptr);
 
 /// A linear layer's default: both uniform within 1 / sqrt(inputs). `bias` is optional.
 void linear_(const Tensor& weight, const Tensor& bias);

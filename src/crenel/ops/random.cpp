@@ -1,38 +1,16 @@
 #include "crenel/ops/random.h"
 
-#include <atomic>
 #include <cmath>
 #include <numbers>
-#include <random>
-#include <vector>
 
 #include "crenel/ops/checks.h"
-#include "crenel/ops/conversion.h"
-#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/draws.h"
 #include "crenel/ops/pointwise.h"
-#include "crenel/tensor/host.h"
-#include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/ops/value_checks.h"
 #include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
 namespace {
-
-struct Generator {
-  std::atomic<uint64_t> seed{uint64_t{std::random_device()()} << 32U | std::random_device()()};
-  std::atomic<uint64_t> streams_used{0};
-};
-
-Generator& generator() {
-  static Generator instance;
-  return instance;
-}
-
-/// SplitMix64's output function, a bijection: no two streams of one seed share a key.
-uint64_t scramble(uint64_t x) {
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
-  return x ^ (x >> 31U);
-}
 
 /// keys [G] to [G, count].
 struct Random final : Constant {
@@ -78,104 +56,141 @@ struct Dropout final : Linear {
 };
 
 /// scale * draw + shift, for each part of a complex number.
-Tensor draw(Distribution distribution, const Shape& shape, DType dtype, double scale,
-            double shift) {
+Tensor draw(Distribution distribution, const Shape& shape, DType dtype, Generator* generator,
+            double scale = 1, double shift = 0) {
   check_inexact("the result", dtype);
   if (is_complex(dtype)) {
     const bool normal = distribution == Distribution::normal;
-    const double part_scale = normal ? scale / std::numbers::sqrt2 : scale;
-    const Tensor real = draw(distribution, shape, real_dtype(dtype), part_scale, shift);
-    const Tensor imag =
-        draw(distribution, shape, real_dtype(dtype), part_scale, normal ? 0 : shift);
-    return add(to(real, dtype), imag, Scalar::complex(0, 1));
+    const auto part = [&](double part_shift) {
+      return draw(distribution, shape, real_dtype(dtype), generator,
+                  normal ? scale / std::numbers::sqrt2 : scale, part_shift);
+    };
+    const Tensor real = part(shift);
+    return add(to(real, dtype), part(normal ? 0 : shift), Scalar::complex(0, 1));
   }
-  const Tensor keys = next_random_keys({1}, Device::Cpu);
-  Tensor result =
-      prim::reshape(call<Random>({keys}, distribution, checked_numel(shape), dtype), shape);
+  const int64_t count = checked_numel(shape);
+  const DType drawn = scale == 1 && shift == 0 ? dtype : widened(dtype);
+  const Tensor keys = next_random_keys({1}, Device::Cpu, generator);
+  const Tensor result = prim::reshape(call<Random>({keys}, distribution, count, drawn), shape);
   if (scale != 1) mul(result, scale, in_place(result));
   if (shift != 0) add(result, shift, 1, in_place(result));
-  return result;
+  return to(result, dtype);
 }
 
-Tensor draw_like(Distribution distribution, const Tensor& like, DType dtype, double scale,
-                 double shift) {
-  return lift_pointwise({like}, [&](const Tensors& values) {
-    return draw(distribution, values[0].shape(), dtype, scale, shift);
-  });
+void check_positive(const char* what, double value) {
+  CRENEL_CHECK(value > 0, RuntimeError, what, " must be positive, not ", value, ".");
 }
 
-/// Not a write to `empty_like`: inside vmap the draws may differ between samples that share `like`.
-Tensor draw_laid_out(Distribution distribution, const Tensor& like, std::optional<DType> dtype,
-                     MemoryFormat format) {
-  const Dims order = dim_order(like, format);
-  Tensor drawn = draw_like(distribution, like, dtype.value_or(like.dtype()), 1, 0);
-  if (drawn.array().is_laid_out(order)) return drawn;
-  return Tensor(prim::copy(snapshot(drawn), drawn.dtype(), order).value(), drawn.structure());
+/// Overwrites `tensor` with draws that `map` makes from uniform ones. Those are float64 whatever
+/// the dtype, since fewer bits would cut the tails short.
+Tensor fill_by_inversion(const Tensor& tensor, Generator* generator,
+                         FunctionRef<Tensor(const Tensor&)> map) {
+  check_floating("the tensor", tensor.dtype());
+  return copy_(tensor, draw_for(tensor, [&](const Shape& shape) {
+                 return map(rand(shape, DType::Float64, generator));
+               }));
 }
 
 }  // namespace
 
-void manual_seed(uint64_t seed) {
-  generator().seed = seed;
-  generator().streams_used = 0;
-}
-
-uint64_t initial_seed() { return generator().seed; }
-
-Tensor next_random_keys(const Shape& shape, Device device) {
-  std::vector<Ref<Level>> mapped;
-  Shape sizes;
-  for (const Ref<Level>& level : open_levels()) {
-    if (level->kind != Level::Kind::Batch || level->randomness == Randomness::Same) continue;
-    CRENEL_CHECK(level->randomness == Randomness::Different, RuntimeError,
-                 "a random op ran inside vmap. Pass randomness='same' or 'different' to vmap.");
-    mapped.push_back(level);
-    sizes.push_back(level->batch_size);
-  }
-  sizes.append(shape);
-  std::vector<uint64_t> keys(checked_numel(sizes));
-  uint64_t stream = scramble(generator().seed) + generator().streams_used.fetch_add(keys.size());
-  for (uint64_t& key : keys) key = scramble(++stream);
-
-  ValueRef value = make_ref<Value>(array_from_host(keys.data(), sizes, DType::Int64, device));
-  for (const Ref<Level>& level : mapped) value = box(level, value);
-  return Tensor(value);
-}
-
-Tensor rand(const Shape& shape, DType dtype) {
+Tensor rand(const Shape& shape, DType dtype, Generator* generator) {
   const OpScope op("rand");
-  return draw(Distribution::uniform, shape, dtype, 1, 0);
+  return draw(Distribution::uniform, shape, dtype, generator);
 }
 
-Tensor randn(const Shape& shape, DType dtype) {
+Tensor randn(const Shape& shape, DType dtype, Generator* generator) {
   const OpScope op("randn");
-  return draw(Distribution::normal, shape, dtype, 1, 0);
+  return draw(Distribution::normal, shape, dtype, generator);
 }
 
-Tensor rand_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat format) {
+Tensor rand_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat format,
+                 Generator* generator) {
   const OpScope op("rand_like");
-  return draw_laid_out(Distribution::uniform, input, dtype, format);
+  return draw_like(input, format, [&](const Shape& shape) {
+    return rand(shape, dtype.value_or(input.dtype()), generator);
+  });
 }
 
-Tensor randn_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat format) {
+Tensor randn_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat format,
+                  Generator* generator) {
   const OpScope op("randn_like");
-  return draw_laid_out(Distribution::normal, input, dtype, format);
+  return draw_like(input, format, [&](const Shape& shape) {
+    return randn(shape, dtype.value_or(input.dtype()), generator);
+  });
 }
 
-Tensor uniform_(const Tensor& tensor, double from, double to) {
-  const OpScope op("uniform_");
-  CRENEL_CHECK(
-      from <= to && std::isfinite(to - from) && Scalar(to - from).fits(real_dtype(tensor.dtype())),
-      RuntimeError, "needs a finite range with from <= to, not from ", from, " to ", to, ".");
-  const Tensor drawn = draw_like(Distribution::uniform, tensor, tensor.dtype(), to - from, from);
-  // Rounding can reach the bound, which the range leaves out.
-  return copy_(tensor, is_complex(tensor.dtype()) ? drawn : where(ge(drawn, to), from, drawn));
-}
-
-Tensor normal_(const Tensor& tensor, double mean, double std) {
-  const OpScope op("normal_");
+Tensor normal(double mean, double std, const Shape& shape, DType dtype, Generator* generator) {
+  const OpScope op("normal");
   CRENEL_CHECK(std >= 0, RuntimeError, "std may not be negative, but is ", std, ".");
-  return copy_(tensor, draw_like(Distribution::normal, tensor, tensor.dtype(), std, mean));
+  return draw(Distribution::normal, shape, dtype, generator, std, mean);
+}
+
+Tensor normal(const Operand& mean, const Operand& std, Generator* generator) {
+  const OpScope op("normal");
+  CRENEL_CHECK(!mean.is_number() || !std.is_number(), TypeError,
+               "with two numbers, the size of the result is needed as a third argument.");
+  const DType dtype = result_type({mean.is_number() ? std : mean, std.is_number() ? mean : std});
+  check_inexact("mean or std", dtype);
+  const auto as_tensor = [&](const Operand& operand, DType of_number) {
+    return operand.is_number() ? full({}, operand.number(), of_number) : detach(operand.tensor());
+  };
+  const DType wide = widened(dtype);
+  const Tensors parameters{as_tensor(mean, wide), as_tensor(std, real_dtype(wide))};
+  CRENEL_CHECK(!is_complex(parameters[1].dtype()) && all_within(parameters[1], 0, INFINITY),
+               RuntimeError, "std must be real, and may not be negative or NaN.");
+  return lift_pointwise(parameters, [&](const Tensors& values) {
+    const Shape shape = broadcast_shapes(values[0].shape(), values[1].shape());
+    return to(values[0] + values[1] * randn(shape, wide, generator), dtype);
+  });
+}
+
+Tensor uniform_(const Tensor& tensor, double from, double to, Generator* generator) {
+  const OpScope op("uniform_");
+  const DType dtype = tensor.dtype();
+  check_inexact("the tensor", dtype);
+  const auto fits = [&](double x) { return std::isfinite(x) && Scalar(x).fits(real_dtype(dtype)); };
+  CRENEL_CHECK(from <= to && fits(from) && fits(to) && fits(to - from), RuntimeError,
+               "needs a range within ", dtype, " with from <= to, not from ", from, " to ", to,
+               ".");
+  const Tensor drawn = draw_for(tensor, [&](const Shape& shape) {
+    return draw(Distribution::uniform, shape, dtype, generator, to - from, from);
+  });
+  if (is_complex(dtype) || (from == 0 && to == 1)) return copy_(tensor, drawn);
+  // Rounding can reach the bound, which the range leaves out.
+  return copy_(tensor, where(ge(drawn, full({}, to, dtype)), from, drawn));
+}
+
+Tensor normal_(const Tensor& tensor, double mean, double std, Generator* generator) {
+  const OpScope op("normal_");
+  return copy_(tensor, draw_for(tensor, [&](const Shape& shape) {
+                 return normal(mean, std, shape, tensor.dtype(), generator);
+               }));
+}
+
+Tensor log_normal_(const Tensor& tensor, double mean, double std, Generator* generator) {
+  const OpScope op("log_normal_");
+  check_floating("the tensor", tensor.dtype());
+  check_positive("std", std);
+  return copy_(tensor, draw_for(tensor, [&](const Shape& shape) {
+                 return exp(normal(mean, std, shape, widened(tensor.dtype()), generator));
+               }));
+}
+
+Tensor exponential_(const Tensor& tensor, double rate, Generator* generator) {
+  const OpScope op("exponential_");
+  check_positive("lambd", rate);
+  return fill_by_inversion(tensor, generator, [&](const Tensor& u) {
+    return mul(log(sub(1, u, 1, in_place(u)), in_place(u)), -1 / rate, in_place(u));
+  });
+}
+
+Tensor cauchy_(const Tensor& tensor, double median, double sigma, Generator* generator) {
+  const OpScope op("cauchy_");
+  check_positive("sigma", sigma);
+  return fill_by_inversion(tensor, generator, [&](const Tensor& u) {
+    const Tensor angle = u * std::numbers::pi;
+    return add(median, sin(angle) / cos(angle), sigma);
+  });
 }
 
 Tensor dropout(const Tensor& input, double p, bool training) {

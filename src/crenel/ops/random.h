@@ -3,30 +3,38 @@
 #include <optional>
 
 #include "crenel/ops/conversion.h"
-#include "crenel/tensor/tensor.h"
+#include "crenel/ops/generator.h"
+#include "crenel/ops/operand.h"
 
-// Every draw takes the next stream of one counter-based generator, so results depend on the seed
-// and the order of the calls alone, and not on the number of threads.
+// Continuous distributions. A draw is a constant: no derivative reaches its parameters.
 namespace crenel {
 
-void manual_seed(uint64_t seed);
-uint64_t initial_seed();
-
 /// Uniform on [0, 1), and standard normal.
-Tensor rand(const Shape& shape, DType dtype = default_dtype());
-Tensor randn(const Shape& shape, DType dtype = default_dtype());
+Tensor rand(const Shape& shape, DType dtype = default_dtype(), Generator* generator = nullptr);
+Tensor randn(const Shape& shape, DType dtype = default_dtype(), Generator* generator = nullptr);
 Tensor rand_like(const Tensor& input, std::optional<DType> dtype = {},
-                 MemoryFormat format = MemoryFormat::Preserve);
+                 MemoryFormat format = MemoryFormat::Preserve, Generator* generator = nullptr);
 Tensor randn_like(const Tensor& input, std::optional<DType> dtype = {},
-                  MemoryFormat format = MemoryFormat::Preserve);
+                  MemoryFormat format = MemoryFormat::Preserve, Generator* generator = nullptr);
 
-Tensor uniform_(const Tensor& tensor, double from = 0, double to = 1);
-Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
+/// At least one of the two is a tensor. They broadcast.
+Tensor normal(const Operand& mean, const Operand& std, Generator* generator = nullptr);
+Tensor normal(double mean, double std, const Shape& shape, DType dtype = default_dtype(),
+              Generator* generator = nullptr);
+
+Tensor uniform_(const Tensor& tensor, double from = 0, double to = 1,
+                Generator* generator = nullptr);
+Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1,
+               Generator* generator = nullptr);
+
+/// `mean` and `std` are those of the logarithm.
+Tensor log_normal_(const Tensor& tensor, double mean = 1, double std = 2,
+                   Generator* generator = nullptr);
+Tensor exponential_(const Tensor& tensor, double rate = 1, Generator* generator = nullptr);
+Tensor cauchy_(const Tensor& tensor, double median = 0, double sigma = 1,
+               Generator* generator = nullptr);
 
 /// The tensor itself if not `training`.
 Tensor dropout(const Tensor& input, double p = 0.5, bool training = true);
-
-/// Internal: int64 keys of fresh streams, as the open `vmap` calls' `randomness` asks.
-Tensor next_random_keys(const Shape& shape, Device device);
 
 }  // namespace crenel

@@ -7,6 +7,7 @@
 
 #include "crenel/kernels/cpu/operands.h"
 #include "crenel/kernels/cpu/parallel.h"
+#include "crenel/kernels/cpu/random_stream.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "crenel/kernels/cpu/random.cpp"
@@ -23,11 +24,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// A power of two, so that the low word of the counter never wraps within a chunk.
-constexpr int64_t kChunk = 1024;
-constexpr int64_t kChunksPerThread = 8;
-
-/// At least `count` words of a stream, from `first`, which starts a chunk.
+/// At least `count` words of a stream, from `first`, without crossing the end of a chunk.
 HWY_NOINLINE void generate(uint64_t key, int64_t first, int64_t count, uint32_t* out) {
   const hn::ScalableTag<uint32_t> d;
   const uint64_t counter = first / philox::kWords;
@@ -39,20 +36,6 @@ HWY_NOINLINE void generate(uint64_t key, int64_t first, int64_t count, uint32_t*
     hn::StoreInterleaved4(words[0], words[1], words[2], words[3], d, out + i);
     low = hn::Add(low, hn::Set(d, static_cast<uint32_t>(hn::Lanes(d))));
   }
-}
-
-/// Calls `body(row, first, count)` on every chunk of [G, N].
-void for_each_chunk(const Array& array, FunctionRef<void(int64_t, int64_t, int64_t)> body) {
-  if (array.numel() == 0) return;
-  const int64_t length = array.size(1);
-  const int64_t chunks = (length + kChunk - 1) / kChunk;
-  const int64_t grain = kChunksPerThread * kChunk / std::min(length, kChunk);
-  parallel_for(array.size(0) * chunks, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t chunk = begin; chunk < end; ++chunk) {
-      const int64_t first = chunk % chunks * kChunk;
-      body(chunk / chunks, first, std::min(kChunk, length - first));
-    }
-  });
 }
 
 /// The top `digits` bits as a fraction. A dtype with that many holds it, so it never rounds to 1.
@@ -151,6 +134,7 @@ HWY_AFTER_NAMESPACE();
 namespace crenel::cpu {
 namespace {
 
+HWY_EXPORT(generate);
 HWY_EXPORT(draw_numbers);
 HWY_EXPORT(drop_numbers);
 
@@ -164,6 +148,27 @@ int significant_bits(DType dtype) {
 }
 
 }  // namespace
+
+void for_each_chunk(const Array& array, FunctionRef<void(int64_t, int64_t, int64_t)> body) {
+  if (array.numel() == 0) return;
+  constexpr int64_t kChunksPerThread = 8;
+  const int64_t length = array.size(1);
+  const int64_t chunks = (length + kChunk - 1) / kChunk;
+  const int64_t grain = kChunksPerThread * kChunk / std::min(length, kChunk);
+  parallel_for(array.size(0) * chunks, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t chunk = begin; chunk < end; ++chunk) {
+      const int64_t first = chunk % chunks * kChunk;
+      body(chunk / chunks, first, std::min(kChunk, length - first));
+    }
+  });
+}
+
+void RandomStream::refill() {
+  constexpr int64_t kWords = sizeof(buffer_) / sizeof(uint32_t);
+  HWY_DYNAMIC_DISPATCH(generate)(key_, next_word_, kWords, buffer_.data());
+  next_word_ += kWords;
+  used_ = 0;
+}
 
 void random(Distribution distribution, const Array& keys, const Array& out) {
   const Array wide = widened_output(out, compute_dtype(out.dtype()));

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "data.h"
+#include "define.h"
+
+// Gives a function that makes tensors the keywords that all such functions have.
+namespace crenel::python {
+
+using OptionalDType = std::optional<DType>;
+
+inline void check_layout(std::optional<Layout> layout, Layout possible) {
+  CRENEL_CHECK(layout.value_or(possible) == possible, NotImplementedError,
+               "cannot make that layout. Jagged tensors come from crenel.nested, or from a ",
+               "factory such as zeros_like() on a jagged tensor.");
+}
+
+/// Calls `define` with `extra`, and then `kw_only` unless that is among them.
+template <class Define, class... Extra>
+void ending_in_keywords(const Define& define, const Extra&... extra) {
+  if constexpr ((std::is_same_v<Extra, nb::kw_only> || ...)) {
+    define(extra...);
+  } else {
+    define(extra..., nb::kw_only());
+  }
+}
+
+/// Defines a function whose own parameters are `Args`. `make` takes those and a dtype.
+template <class... Args, class Make, class... Extra>
+void def_factory(nb::module_& module, const char* name, const char* doc, Make make,
+                 const Extra&... extra) {
+  const auto function = [=](Args... args, const Tensor& destination, OptionalDType dtype,
+                            std::optional<Layout> layout, Device /*device*/, bool requires_grad,
+                            bool pin_memory) -> Tensor {
+    const OpScope named(name);
+    check_layout(layout, Layout::Strided);
+    check_not_pinned(pin_memory);
+    Tensor result;
+    if (destination.defined()) {
+      const DType own = destination.dtype();
+      CRENEL_CHECK(dtype.value_or(own) == own, RuntimeError, "dtype is ", *dtype, ", but out is ",
+                   own, ".");
+      result = compute_into(out(destination), [&] { return make(args..., own); });
+    } else {
+      result = make(args..., dtype);
+    }
+    return requires_grad ? result.set_requires_grad() : result;
+  };
+  const auto define = [&](const auto&... own) {
+    module.def(name, function, doc, own..., "out"_a = nb::none(), "dtype"_a = nb::none(),
+               "layout"_a = nb::none(), "device"_a = nb::none(), "requires_grad"_a = false,
+               "pin_memory"_a = false);
+  };
+  ending_in_keywords(define, extra...);
+}
+
+/// The same for `*_like`. `make` takes the input, `Args`, a dtype and a memory format.
+template <class... Args, class Make, class... Extra>
+void def_like(nb::module_& module, const char* name, const char* doc, Make make,
+              const Extra&... extra) {
+  const auto function = [=](const Tensor& input, Args... args, OptionalDType dtype,
+                            std::optional<Layout> layout, Device /*device*/, bool requires_grad,
+                            bool pin_memory, std::optional<MemoryFormat> format) -> Tensor {
+    const OpScope named(name);
+    check_layout(layout, input.layout());
+    check_not_pinned(pin_memory);
+    const Tensor result = make(input, args..., dtype, format.value_or(MemoryFormat::Preserve));
+    return requires_grad ? result.set_requires_grad() : result;
+  };
+  const auto define = [&](const auto&... own) {
+    module.def(name, function, doc, "input"_a, own..., "dtype"_a = nb::none(),
+               "layout"_a = nb::none(), "device"_a = nb::none(), "requires_grad"_a = false,
+               "pin_memory"_a = false, "memory_format"_a = nb::none());
+  };
+  ending_in_keywords(define, extra...);
+}
+
+}  // namespace crenel::python

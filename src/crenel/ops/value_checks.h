@@ -1,0 +1,24 @@
+#pragma once
+
+#include "crenel/ops/lift/packing.h"
+#include "crenel/ops/reduce.h"
+#include "crenel/tensor/host.h"
+#include "crenel/tensor/value.h"
+
+// Internal: reads a tensor on the host only to refuse bad input. No result depends on what is
+// read, so this works under `vmap`, where it looks at all the samples together.
+namespace crenel {
+
+/// The elements of every sample, less holes, with no derivative.
+inline Tensor all_samples(const Tensor& tensor) {
+  return Tensor(physical_array(*(tensor.is_jagged() ? pack(tensor).values : tensor).value()));
+}
+
+/// Whether every element of a real tensor is from `low` to `high`, and so not NaN.
+inline bool all_within(const Tensor& tensor, double low, double high) {
+  const Tensor elements = all_samples(tensor);
+  return elements.numel() == 0 ||
+         (item(amin(elements)).real() >= low && item(amax(elements)).real() <= high);
+}
+
+}  // namespace crenel
