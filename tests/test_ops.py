@@ -68,7 +68,9 @@ def test_values_and_dtypes_match_numpy(op):
         for call in op.calls(dtype):
             before = [tensor.clone() for tensor in call.tensors]
             results = as_list(op.run(call))
-            assert {y.dtype for y in results} == {call.kwargs.get("dtype", op.result(dtype))}, call
+            wanted = call.kwargs.get("dtype", op.result(dtype))
+            dtypes = wanted if isinstance(wanted, tuple) else (wanted,) * len(results)
+            assert tuple(y.dtype for y in results) == dtypes, call
             assert_close(results, op.expected(call), call)
             assert_close(call.tensors, before, ("an input changed", call))
 
@@ -160,9 +162,12 @@ def test_operators_match_the_function(op):
 def test_out_receives_the_result(op):
     for call in all_calls(op):
         expected = op.run(call)
-        for out in (scattered(crenel.ones_like(expected)), crenel.empty(0, dtype=expected.dtype)):
-            assert op.run(Call(*call.args, **call.kwargs, out=out)) is out, call
-            assert_close(out, expected, call)
+        for make in (lambda y: scattered(crenel.ones_like(y)), lambda y: y.new_empty(0)):
+            outs = [make(y) for y in as_list(expected)]
+            out = tuple(outs) if isinstance(expected, tuple) else outs[0]
+            returned = as_list(op.run(Call(*call.args, **call.kwargs, out=out)))
+            assert list(map(id, returned)) == list(map(id, outs)), call
+            assert_close(outs, expected, call)
 
 
 @for_ops(lambda op: not op.has("out"))

@@ -14,6 +14,9 @@ void bind_matmul(nb::module_& module) {
   def_op<kOut | kMethod | kInPlace>(module, {"addmm", "beta * input + alpha * (mat1 @ mat2)."},
                                     addmm, "mat1"_a, "mat2"_a, nb::kw_only(), "beta"_a = 1,
                                     "alpha"_a = 1);
+  def_op<kOut | kMethod | kInPlace>(
+      module, {"baddbmm", "beta * input + alpha * (batch1 @ batch2)."}, baddbmm, "batch1"_a,
+      "batch2"_a, nb::kw_only(), "beta"_a = 1, "alpha"_a = 1);
 }
 
 }  // namespace crenel::python

@@ -6,6 +6,8 @@ namespace crenel::python {
 
 void bind_pickling(nb::module_& module);
 void bind_random(nb::module_& module);
+void bind_contractions(nb::module_& module);
+void bind_order(nb::module_& module);
 
 namespace {
 
@@ -75,6 +77,8 @@ NB_MODULE(_C, module) {
   bind_pointwise(module);
   bind_protocols();
   bind_reduce(module);
+  bind_order(module);
+  bind_contractions(module);
   bind_transforms(module);
   bind_views(module);
 }

@@ -5,29 +5,35 @@ The generic tests in test_ops.py and test_op_transforms.py take every entry thro
 
 from op_db import (
     attention,
+    contractions,
     conversion,
     elementary,
     factories,
     layers,
     losses,
     matmul,
+    order,
     pointwise,
     reduce,
     samplers,
+    statistics,
     views,
 )
 
 FAMILIES = (
     attention,
+    contractions,
     conversion,
     elementary,
     factories,
     layers,
     losses,
     matmul,
+    order,
     pointwise,
     reduce,
     samplers,
+    statistics,
     views,
 )
 OPS = [op for family in FAMILIES for op in family.OPS]

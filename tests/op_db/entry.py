@@ -84,7 +84,7 @@ class Op:
     samples: Callable
     # Every other dtype must raise.
     dtypes: Sequence = ALL
-    # The result's dtype for the maker's, unless the call has a `dtype` keyword.
+    # The result's dtype for the maker's, or a tuple of them, unless the call names one.
     result: Callable = same
     # Which of "method", "in_place" and "out" there are, besides what `name` names.
     forms: str = ""

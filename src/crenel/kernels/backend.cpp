@@ -2,6 +2,7 @@
 
 #include "crenel/kernels/cpu/index_kernels.h"
 #include "crenel/kernels/cpu/kernels.h"
+#include "crenel/kernels/cpu/order.h"
 #include "crenel/kernels/sampling_kernels.h"
 
 namespace crenel {
@@ -34,6 +35,7 @@ const Backend& backend_for(Device /*device*/) {
       .dropout = cpu::dropout,
       .adam_step = cpu::adam_step,
       .index = &cpu::kIndexKernels,
+      .order = &cpu::kOrderKernels,
       .sampling = &cpu::kSamplingKernels,
   };
   return kCpu;

@@ -104,6 +104,29 @@ void check_rank(const char* what, const Tensor& tensor, int64_t rank) {
                " dims, but has shape ", tensor.shape(), ". matmul() takes any number.");
 }
 
+void check_batches(const Tensor& left, const Tensor& right) {
+  check_rank("the first batch", left, 3);
+  check_rank("the second batch", right, 3);
+  CRENEL_CHECK(left.size(0) == right.size(0), RuntimeError, "the batch sizes of shapes ",
+               left.shape(), " and ", right.shape(), " must be equal. matmul() broadcasts.");
+}
+
+/// beta * input + alpha * (left @ right), for factors with equal leading dims.
+Tensor add_product(const Tensor& input, const Tensor& left, const Tensor& right, const Scalar& beta,
+                   const Scalar& alpha) {
+  check_factors("the second factor", left, right, right.size(-2));
+  check_same_dtype("the first factor", left, input);
+  const Shape shape = with_size(left.shape(), left.dim() - 1, right.size(-1));
+  CRENEL_CHECK(broadcasts_to(input.shape(), shape), RuntimeError, "the input, of shape ",
+               input.shape(), ", does not broadcast to the product's shape ", shape, ".");
+  const auto converted = [&](const Scalar& number) -> Scalar {
+    check_fits(number, compute_dtype(input.dtype()));
+    if (is_integer(input.dtype())) return number.to_int();
+    return is_complex(input.dtype()) ? number : number.real();
+  };
+  return call<Matmul>({left, right, input}, false, converted(alpha), converted(beta));
+}
+
 /// One product for all the rows of `input`, whatever dims they come in.
 Tensor rows_times(const Tensor& input, const Tensor& matrix, bool is_transposed,
                   const Tensor& addend = {}) {
@@ -152,10 +175,7 @@ Tensor mm(const Tensor& input, const Tensor& mat2) {
 
 Tensor bmm(const Tensor& input, const Tensor& mat2) {
   const OpScope op("bmm");
-  check_rank("the input", input, 3);
-  check_rank("mat2", mat2, 3);
-  CRENEL_CHECK(input.size(0) == mat2.size(0), RuntimeError, "the batch sizes of shapes ",
-               input.shape(), " and ", mat2.shape(), " must be equal. matmul() broadcasts.");
+  check_batches(input, mat2);
   return matmul(input, mat2);
 }
 
@@ -164,17 +184,14 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const 
   const OpScope op("addmm");
   check_rank("mat1", mat1, 2);
   check_rank("mat2", mat2, 2);
-  check_factors("mat2", mat1, mat2, mat2.size(0));
-  check_same_dtype("mat1", mat1, input);
-  const Shape shape{mat1.size(0), mat2.size(1)};
-  CRENEL_CHECK(broadcasts_to(input.shape(), shape), RuntimeError, "the input, of shape ",
-               input.shape(), ", does not broadcast to the product's shape ", shape, ".");
-  const auto converted = [&](const Scalar& number) -> Scalar {
-    check_fits(number, compute_dtype(input.dtype()));
-    if (is_integer(input.dtype())) return number.to_int();
-    return is_complex(input.dtype()) ? number : number.real();
-  };
-  return call<Matmul>({mat1, mat2, input}, false, converted(alpha), converted(beta));
+  return add_product(input, mat1, mat2, beta, alpha);
+}
+
+Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const Scalar& beta,
+               const Scalar& alpha) {
+  const OpScope op("baddbmm");
+  check_batches(batch1, batch2);
+  return add_product(input, batch1, batch2, beta, alpha);
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {

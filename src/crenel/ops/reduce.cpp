@@ -7,6 +7,7 @@
 #include "crenel/ops/derivatives.h"
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/pointwise.h"
+#include "crenel/ops/reduction.h"
 #include "crenel/ops/segments.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/arithmetic.h"
@@ -16,42 +17,19 @@ namespace crenel {
 namespace {
 
 /// The maximum or minimum over `dims`, which are kept.
-struct Extreme final : Primitive {
-  Extreme(Reduce op, Dims dims) : op(op), dims(std::move(dims)) {}
+struct Extreme final : AmongTies {
+  Extreme(Reduce op, Dims dims) : AmongTies(std::move(dims)), op(op) {}
   const char* name() const override { return op == Reduce::max ? "amax" : "amin"; }
-  Reads reads(Mask /*needed*/) const override { return {.inputs = kAll, .outputs = kAll}; }
-
-  Arrays infer(ArrayInputs in) const override {
-    return {Array::empty(prim::reduced_shape(in[0].shape(), dims, true), in[0].dtype(),
-                         in[0].device())};
-  }
 
   void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
     backend.reduce(op, in[0], out[0]);
-  }
-
-  Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
-    const Tensor winners = eq(in[0], out[0]);
-    return {prim::sum(where(winners, tangents[0], 0), dims, true, widened(out[0].dtype())) /
-            count(winners)};
-  }
-
-  Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
-    const Tensor winners = eq(saved.input(0), saved.output(0));
-    return {to(to(cotangents[0], widened(cotangents[0].dtype())) / count(winners),
-               cotangents[0].dtype()) *
-            winners};
   }
 
   Tensors batch(const Batched& in) const override {
     return {call<Extreme>({in[0]}, op, prim::shifted(dims))};
   }
 
-  /// It can overflow a half, so whatever it divides is widened.
-  Tensor count(const Tensor& winners) const { return prim::sum(winners, dims, true, DType::Int64); }
-
   Reduce op;
-  Dims dims;
 };
 
 /// [A, N, B] to [A, B].
@@ -71,11 +49,6 @@ struct ArgExtreme final : Constant {
 
   Reduce op;
 };
-
-Dims dims_to_reduce(const Tensor& input, const Dims& dims) {
-  const Dims wrapped = wrap_dims(dims, input.dim());
-  return wrapped.empty() || input.dim() == 0 ? all_dims(input.dim()) : wrapped;
-}
 
 /// Accumulates in `dtype`, which holds the input's values.
 Tensor sum_over(const Tensor& input, const Dims& dims, bool keepdim, DType dtype) {
@@ -118,18 +91,6 @@ Tensor mean_over(const Tensor& input, const Dims& dims, bool keepdim, double cor
   return total / reduced_count(input, dims, total, correction);
 }
 
-void check_ordered(const Tensor& input) {
-  CRENEL_CHECK(!is_complex(input.dtype()), RuntimeError,
-               "complex numbers have no order. Use abs() first.");
-}
-
-void check_not_empty(const Tensor& values, const Dims& dims) {
-  for (const int64_t dim : dims) {
-    CRENEL_CHECK(values.size(dim) > 0, IndexError, "there is no extreme along dim ", dim,
-                 " of shape ", values.shape(), ", which is empty.");
-  }
-}
-
 Tensor extreme(Reduce op, const Tensor& input, const Dims& dims, bool keepdim) {
   check_ordered(input);
   CRENEL_CHECK(!dims.empty() || input.numel() > 0, RuntimeError, "a tensor of shape ",
@@ -149,13 +110,8 @@ Tensor arg_extreme(Reduce op, const Tensor& input, std::optional<int64_t> dim, b
   // The dims are one dim or all of them, so they are adjacent.
   const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
     check_not_empty(values, over);
-    const Shape shape = values.shape();
-    const int64_t first = over.empty() ? 0 : over[0];
-    const int64_t end = first + over.size();
-    const Shape folded{numel(shape.slice(0, first)), numel(shape.slice(first, end)),
-                       numel(shape.slice(end))};
-    return prim::reshape(call<ArgExtreme>({prim::reshape(values, folded)}, op),
-                         prim::reduced_shape(shape, over, keep));
+    return prim::reshape(call<ArgExtreme>({as_columns(values, over)}, op),
+                         prim::reduced_shape(values.shape(), over, keep));
   };
   return lift_reduction(input, dims_to_reduce(input, dim ? Dims{*dim} : Dims()), keepdim, dense);
 }
@@ -164,7 +120,7 @@ Tensor arg_extreme(Reduce op, const Tensor& input, std::optional<int64_t> dim, b
 
 Tensor sum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
   const OpScope op("sum");
-  const DType result = dtype.value_or(is_inexact(input.dtype()) ? input.dtype() : DType::Int64);
+  const DType result = dtype.value_or(accumulated_dtype(input));
   const bool holds_input = promote_types(input.dtype(), result) == result;
   return sum_over(holds_input ? input : to(input, result), dims_to_reduce(input, dims), keepdim,
                   result);

@@ -199,8 +199,8 @@ void find_first(const Array& input, const Array& values, const Array& out) {
 }  // namespace
 
 void reduce(Reduce op, const Array& input, const Array& out) {
-  if (input.numel() == 0) return fill(0, out);
-  for (int64_t d = 0; d < input.dim(); ++d) {
+  if (input.numel() == 0) return fill(op == Reduce::prod ? 1 : 0, out);
+  for (int64_t d = 0; op != Reduce::prod && d < input.dim(); ++d) {
     if (input.stride(d) == 0 && input.size(d) > 1) return reduce_broadcast(op, input, out);
   }
   reduce_distinct(op, input, out);

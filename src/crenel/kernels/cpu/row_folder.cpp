@@ -158,7 +158,8 @@ void fold_into(const FoldLoops& loops, const std::byte* more, int64_t bytes, std
 
 RowFolder::RowFolder(Reduce op, DType source, DType compute, int64_t width, int64_t row_stride,
                      int64_t column_stride)
-    : loops_(HWY_DYNAMIC_DISPATCH(fold_loops)(op, compute)),
+    : loops_(op == Reduce::prod ? product_loops(compute)
+                                : HWY_DYNAMIC_DISPATCH(fold_loops)(op, compute)),
       source_size_(itemsize(source)),
       compute_size_(itemsize(compute)),
       row_stride_(row_stride),

@@ -12,9 +12,12 @@ namespace crenel::cpu {
 struct FoldLoops {
   /// Folds elements [offsets[i], offsets[i + 1]) into out[i]. Null for complex numbers.
   void (*runs)(const std::byte* first, const int64_t* offsets, int64_t count, std::byte* out);
-  /// Folds contiguous rows of `bytes` each, in order. `out` may be one of them.
+  /// Folds contiguous rows of `bytes` each, in order. `out` may be the first of them.
   void (*rows)(const std::byte* const* rows, int64_t count, int64_t bytes, std::byte* out);
 };
+
+/// Products are rare, so their loops are not built for each instruction set.
+FoldLoops product_loops(DType compute);
 
 /// Folds rows into one on the calling thread, pairwise: the inner loop of every reduction.
 /// It converts and gathers through a small buffer, so the rows may have any dtype and strides.

@@ -1,0 +1,232 @@
+#include "crenel/ops/scan.h"
+
+#include <limits>
+
+#include "crenel/kernels/order_kernels.h"
+#include "crenel/ops/checks.h"
+#include "crenel/ops/conversion.h"
+#include "crenel/ops/derivatives.h"
+#include "crenel/ops/join.h"
+#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/pointwise.h"
+#include "crenel/ops/reduction.h"
+#include "crenel/ops/slicing.h"
+#include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/prim/regions.h"
+#include "crenel/tensor/prim/shape.h"
+
+// The primitives work along dim 1 of [A, N, B], from its end if `reverse`.
+namespace crenel {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// Moves each element one step on, and fills the first place.
+Tensor delayed(const Tensor& columns, bool reverse, const Scalar& first) {
+  const int64_t count = columns.size(1);
+  if (count == 0) return columns;
+  const Tensor edge =
+      prim::constant(first, with_size(columns.shape(), 1, 1), columns.dtype(), columns.device());
+  const Tensor rest = prim::slice(columns, {1, reverse ? 1 : 0, count - 1});
+  return prim::concatenate(reverse ? Tensors{rest, edge} : Tensors{edge, rest}, 1);
+}
+
+struct Running : Primitive {
+  explicit Running(bool reverse) : reverse(reverse) {}
+
+  Arrays infer(ArrayInputs in) const final {
+    return {Array::empty(in[0].shape(), in[0].dtype(), in[0].device())};
+  }
+  Tensors batch(const Batched& in) const final { return batch_by_folding(in); }
+
+  bool reverse;
+};
+
+/// (factors, terms) to y[n] = factors[n] y[n - 1] + terms[n]. The derivative of any scan is such a
+/// recurrence, and so is its own.
+struct Recurrence final : Running {
+  using Running::Running;
+  const char* name() const override { return "recurrence"; }
+  Reads reads(Mask needed) const override { return {.inputs = bit(0), .outputs = needed & bit(0)}; }
+
+  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
+    backend.order->recurrence(reverse, in[0], in[1], out[0]);
+  }
+
+  Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
+    if (!tangents[0].defined()) return reapply({in[0], tangents[1]});
+    const Tensor terms = tangents[0] * delayed(out[0], reverse, 0);
+    return reapply({in[0], tangents[1].defined() ? terms + tangents[1] : terms});
+  }
+
+  Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
+    const Tensor terms = pull_back(saved.input(0), cotangents[0], reverse);
+    return {saved.needs(0) ? terms * conjugate(delayed(saved.output(0), reverse, 0)) : Tensor(),
+            terms};
+  }
+
+  /// The gradient of the terms.
+  static Tensor pull_back(const Tensor& factors, const Tensor& cotangent, bool reverse) {
+    return call<Recurrence>({conjugate(delayed(factors, !reverse, 0)), cotangent}, !reverse);
+  }
+};
+
+struct RunningSum final : Running {
+  using Running::Running;
+  const char* name() const override { return "cumsum"; }
+
+  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
+    backend.order->scan(Scan::sum, reverse, in[0], out[0]);
+  }
+
+  Tensors jvp(const Tensors& /*in*/, const Tensors& /*out*/,
+              const Tensors& tangents) const override {
+    return reapply(tangents);
+  }
+
+  Cotangents vjp(const Saved& /*saved*/, Tensors& cotangents) const override {
+    return {call<RunningSum>(cotangents, !reverse)};
+  }
+};
+
+/// exp(part - total): how much of a logsumexp is due to one of its parts.
+Tensor share_of(const Tensor& part, const Tensor& total) {
+  return exp(where(isinf(total), -kInfinity, part - total));
+}
+
+/// A running product or logsumexp.
+struct CurvedScan final : Running {
+  CurvedScan(Scan op, bool reverse) : Running(reverse), op(op) {}
+  const char* name() const override { return op == Scan::prod ? "cumprod" : "logcumsumexp"; }
+  Reads reads(Mask /*needed*/) const override { return {.inputs = kAll, .outputs = kAll}; }
+
+  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
+    backend.order->scan(op, reverse, in[0], out[0]);
+  }
+
+  Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
+    const auto [by_last, by_element] = partials(in[0], out[0]);
+    return {call<Recurrence>({by_last, by_element * tangents[0]}, reverse)};
+  }
+
+  Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
+    const auto [by_last, by_element] = partials(saved.input(0), saved.output(0));
+    return {conjugate(by_element) * Recurrence::pull_back(by_last, cotangents[0], reverse)};
+  }
+
+  /// The derivatives of y[n] by y[n - 1] and by x[n].
+  std::pair<Tensor, Tensor> partials(const Tensor& x, const Tensor& y) const {
+    if (op == Scan::prod) return {x, delayed(y, reverse, 1)};
+    return {share_of(delayed(y, reverse, -kInfinity), y), share_of(x, y)};
+  }
+
+  Scan op;
+};
+
+/// [A, N, B] to [A, 1, B].
+struct Product final : Primitive {
+  const char* name() const override { return "prod"; }
+  Reads reads(Mask /*needed*/) const override { return {.inputs = kAll}; }
+
+  Arrays infer(ArrayInputs in) const override {
+    return {Array::empty(with_size(in[0].shape(), 1, 1), in[0].dtype(), in[0].device())};
+  }
+
+  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
+    backend.reduce(Reduce::prod, in[0], out[0]);
+  }
+
+  Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
+    return {prim::sum(tangents[0] * of_the_others(in[0]), {1}, true, out[0].dtype())};
+  }
+
+  Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
+    return {cotangents[0] * conjugate(of_the_others(saved.input(0)))};
+  }
+
+  Tensors batch(const Batched& in) const override { return batch_by_folding(in); }
+
+  static Tensor of_the_others(const Tensor& columns) {
+    const auto up_to_each = [&](bool reverse) {
+      return call<CurvedScan>({delayed(columns, reverse, 1)}, Scan::prod, reverse);
+    };
+    return up_to_each(false) * up_to_each(true);
+  }
+};
+
+Tensor converted_and_widened(const Tensor& input, DType dtype) {
+  return to(to(input, dtype), widened(dtype));
+}
+
+Tensor scan(Scan op, const Tensor& input, int64_t dim, DType dtype) {
+  const auto dense = [&](const Tensor& values, int64_t along) {
+    const Tensor columns = as_columns(converted_and_widened(values, dtype), {along});
+    const Tensor result = op == Scan::sum ? call<RunningSum>({columns}, false)
+                                          : call<CurvedScan>({columns}, op, false);
+    return to(prim::reshape(result, values.shape()), dtype);
+  };
+  return lift_along(input, wrap_dim(dim, input.dim()), dense);
+}
+
+}  // namespace
+
+Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  const OpScope op("cumsum");
+  return scan(Scan::sum, input, dim, dtype.value_or(accumulated_dtype(input)));
+}
+
+Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  const OpScope op("cumprod");
+  return scan(Scan::prod, input, dim, dtype.value_or(accumulated_dtype(input)));
+}
+
+Tensor prod(const Tensor& input, std::optional<int64_t> dim, bool keepdim,
+            std::optional<DType> dtype) {
+  const OpScope op("prod");
+  const DType result = dtype.value_or(accumulated_dtype(input));
+  const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
+    const Tensor products =
+        call<Product>({as_columns(converted_and_widened(values, result), over)});
+    return to(prim::reshape(products, prim::reduced_shape(values.shape(), over, keep)), result);
+  };
+  return lift_reduction(input, dims_to_reduce(input, dim ? Dims{*dim} : Dims()), keepdim, dense);
+}
+
+Tensor logcumsumexp(const Tensor& input, int64_t dim) {
+  const OpScope op("logcumsumexp");
+  check_inexact("the input", input.dtype());
+  return scan(Scan::logsumexp, input, dim, input.dtype());
+}
+
+Tensor diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend,
+            const Tensor& append) {
+  const OpScope op("diff");
+  CRENEL_CHECK(input.dim() > 0, RuntimeError, "the input needs at least one dim, but has none.");
+  CRENEL_CHECK(n >= 0, RuntimeError, "n must not be negative, but is ", n, ".");
+  dim = wrap_dim(dim, input.dim());
+  regular_dim(input, dim);
+  Tensors parts;
+  for (const Tensor& part : {prepend, input, append}) {
+    if (!part.defined()) continue;
+    CRENEL_CHECK(part.dim() == input.dim() &&
+                     without_dim(part.shape(), dim) == without_dim(input.shape(), dim),
+                 RuntimeError, "prepend and append must have the input's shape ", input.shape(),
+                 " in all but dim ", dim, ", but one has shape ", part.shape(), ".");
+    parts.push_back(part);
+  }
+  if (n == 0) return clone(input);
+
+  const Tensor whole = parts.size() == 1 ? input : cat(parts, dim);
+  if (n >= whole.size(dim) || whole.numel() == 0) {
+    return clone(narrow(whole, dim, 0, std::max<int64_t>(whole.size(dim) - n, 0)));
+  }
+  Tensor result = to(whole, widened(whole.dtype()));
+  for (int64_t order = 0; order < n; ++order) {
+    const Tensor later = slice(result, dim, 1, {});
+    const Tensor earlier = slice(result, dim, {}, -1);
+    result = result.dtype() == DType::Bool ? ne(later, earlier) : later - earlier;
+  }
+  return to(result, whole.dtype());
+}
+
+}  // namespace crenel

@@ -1,0 +1,134 @@
+#include "crenel/ops/statistics.h"
+
+#include <cmath>
+#include <limits>
+
+#include "crenel/ops/checks.h"
+#include "crenel/ops/conversion.h"
+#include "crenel/ops/derivatives.h"
+#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/pointwise.h"
+#include "crenel/ops/reduce.h"
+#include "crenel/ops/reduction.h"
+#include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/prim/shape.h"
+
+namespace crenel {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Tensor count_true(const Tensor& flags, const std::optional<Dims>& dims, bool keepdim) {
+  return dims && dims->empty() ? flags : sum(flags, dims.value_or(Dims()), keepdim);
+}
+
+Tensor as_truth_of(const Tensor& input, const Tensor& flags) {
+  return input.dtype() == DType::UInt8 ? to(flags, DType::UInt8) : flags;
+}
+
+/// Drops the dims that were kept, if they are not wanted.
+Tensor finished(const Tensor& kept, const Tensor& values, const Dims& over, bool keep) {
+  return prim::reshape(kept, prim::reduced_shape(values.shape(), over, keep));
+}
+
+Tensor dense_logsumexp(const Tensor& values, const Dims& over, bool keep) {
+  if (values.numel() == 0) return sum(values, over, keep) - kInfinity;
+  const Tensor peak = amax(to(detach(values), real_dtype(values.dtype())), over, true);
+  const Tensor shift = where(isinf(peak), 0, peak);
+  const Tensor total = sum(exp(values - shift), over, true);
+  const Tensor vanishes = eq(peak, -kInfinity);
+  return finished(log(where(vanishes, 1, total)) + where(vanishes, peak, shift), values, over,
+                  keep);
+}
+
+/// A power whose derivative at zero is zero.
+Tensor flat_power(const Tensor& base, double exponent) {
+  const Tensor at_zero = eq(base, 0);
+  return where(at_zero, std::pow(0.0, exponent), pow(where(at_zero, 1, base), exponent));
+}
+
+/// Taken relative to the dominant element, whose power could overflow.
+Tensor power_norm(const Tensor& magnitudes, double ord, const Dims& over, bool keep) {
+  if (magnitudes.numel() == 0) {
+    if (ord < 0) check_not_empty(magnitudes, over);
+    return sum(magnitudes, over, keep);
+  }
+  const Tensor dominant = (ord > 0 ? amax : amin)(detach(magnitudes), over, true);
+  const Tensor unit = where(logical_or(eq(dominant, 0), isinf(dominant)), 1, dominant);
+  const Tensor total = sum(flat_power(magnitudes / unit, ord), over, true);
+  return finished(flat_power(total, 1 / ord) * unit, magnitudes, over, keep);
+}
+
+Tensor wide_norm(const Tensor& input, double ord, const Dims& dims, bool keepdim) {
+  if (ord == 2) {
+    const Tensor squares = is_complex(input.dtype())
+                               ? to(input * conjugate(input), real_dtype(input.dtype()))
+                               : square(input);
+    return flat_root(sum(squares, dims, keepdim));
+  }
+  const Tensor magnitudes = abs(input);
+  if (ord == 1) return sum(magnitudes, dims, keepdim);
+  if (ord == 0) return sum(where(eq(input, 0), magnitudes, 1), dims, keepdim);
+  if (std::isinf(ord)) return (ord > 0 ? amax : amin)(magnitudes, dims, keepdim);
+  return lift_reduction(magnitudes, dims, keepdim,
+                        [&](const Tensor& values, const Dims& over, bool keep) {
+                          return power_norm(values, ord, over, keep);
+                        });
+}
+
+}  // namespace
+
+Tensor all(const Tensor& input, const std::optional<Dims>& dims, bool keepdim) {
+  const OpScope op("all");
+  return as_truth_of(input, logical_not(count_true(logical_not(input), dims, keepdim)));
+}
+
+Tensor any(const Tensor& input, const std::optional<Dims>& dims, bool keepdim) {
+  const OpScope op("any");
+  return as_truth_of(input, ne(count_true(to(input, DType::Bool), dims, keepdim), 0));
+}
+
+Tensor count_nonzero(const Tensor& input, const Dims& dims) {
+  const OpScope op("count_nonzero");
+  return sum(to(input, DType::Bool), dims);
+}
+
+Tensor nansum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+  const OpScope op("nansum");
+  return sum(is_inexact(input.dtype()) ? where(isnan(input), 0, input) : input, dims, keepdim,
+             dtype);
+}
+
+Tensor standard_deviation(const Tensor& input, const Dims& dims, double correction, bool keepdim) {
+  const OpScope op("std");
+  const Tensor variance = var(to(input, widened(input.dtype())), dims, correction, keepdim);
+  return to(flat_root(variance), real_dtype(input.dtype()));
+}
+
+Tensor logsumexp(const Tensor& input, const Dims& dims, bool keepdim) {
+  const OpScope op("logsumexp");
+  const DType dtype = is_inexact(input.dtype()) ? input.dtype() : default_dtype();
+  const auto dense = [](const auto&... arguments) { return dense_logsumexp(arguments...); };
+  return to(lift_reduction(to(input, widened(dtype)), dims_to_reduce(input, dims), keepdim, dense),
+            dtype);
+}
+
+Tensor vector_norm(const Tensor& input, double ord, const Dims& dims, bool keepdim,
+                   std::optional<DType> dtype) {
+  const OpScope op("vector_norm");
+  check_inexact("the input", input.dtype());
+  const DType result = dtype.value_or(input.dtype());
+  CRENEL_CHECK(
+      category(result) == category(input.dtype()) && promote_types(input.dtype(), result) == result,
+      RuntimeError, "dtype must be of the same kind as the input's, ", input.dtype(),
+      ", and no narrower, but is ", result, ".");
+  const Dims over = dims_to_reduce(input, dims);
+  for (const int64_t dim : over) {
+    CRENEL_CHECK(input.size(dim) != 0 || (ord >= 0 && ord != kInfinity), RuntimeError,
+                 "there is no norm of order ", ord, " along dim ", dim, " of shape ", input.shape(),
+                 ", which is empty.");
+  }
+  return to(wide_norm(to(input, widened(result)), ord, over, keepdim), real_dtype(result));
+}
+
+}  // namespace crenel
