@@ -34,7 +34,10 @@ Tensor finished(const Tensor& kept, const Tensor& values, const Dims& over, bool
 Tensor dense_logsumexp(const Tensor& values, const Dims& over, bool keep) {
   if (values.numel() == 0) return sum(values, over, keep) - kInfinity;
   const Tensor peak = amax(to(detach(values), real_dtype(values.dtype())), over, true);
-  const Tensor shift = where(isinf(peak), 0, peak);
+  // Beside an infinite peak, no finite element may overflow and so get a NaN gradient.
+  const double largest = peak.dtype() == DType::Float64 ? std::numeric_limits<double>::max()
+                                                        : std::numeric_limits<float>::max();
+  const Tensor shift = where(isinf(peak), largest, peak);
   const Tensor total = sum(exp(values - shift), over, true);
   const Tensor vanishes = eq(peak, -kInfinity);
   return finished(log(where(vanishes, 1, total)) + where(vanishes, peak, shift), values, over,

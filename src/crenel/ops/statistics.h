@@ -24,7 +24,8 @@ Tensor logsumexp(const Tensor& input, const Dims& dims, bool keepdim = false);
 
 /// sum(|x| ^ ord) ^ (1 / ord). For 0 it counts what is not zero, and for the infinities it is the
 /// largest or the smallest |x|. At a kink the derivative is the subgradient of least norm.
-/// The input is first converted to `dtype`, which may not be narrower.
+/// The input is first converted to `dtype`, which may not be narrower. Order 2 squares the elements
+/// as they are, so in float32 it overflows past 1e19.
 Tensor vector_norm(const Tensor& input, double ord = 2, const Dims& dims = {}, bool keepdim = false,
                    std::optional<DType> dtype = {});
 
