@@ -32,13 +32,13 @@ def test_large_sorts_are_stable(shape, dim, dtype):
     for descending in (False, True):
         order = np.argsort(-as_array(x) if descending else as_array(x), dim, kind="stable")
         assert_close(x.sort(dim, descending), [np.take_along_axis(as_array(x), order, dim), order])
-        for k in (1, shape[dim] // 5, shape[dim] // 2):
+        for k in (1, 24, shape[dim] // 5, shape[dim] // 2):
             assert_close(x.topk(k, dim, descending).indices, order.take(range(k), dim))
     middle = np.argsort(as_array(x), dim, kind="stable").take((shape[dim] - 1) // 2, dim)
     assert_close(x.median(dim).indices, middle)
 
 
-@pytest.mark.parametrize("repeats", [1, 40])
+@pytest.mark.parametrize("repeats", [1, 4, 40])
 @pytest.mark.parametrize("dtype", [crenel.float32, crenel.float64], ids=dtype_name)
 def test_nan_sorts_last_and_the_two_zeros_tie(repeats, dtype):
     line = np.array([0.0, -0.0, -NAN, INF, 1e-40, 0.0, NAN, -INF, -1e-40, 2.0] * repeats)
@@ -125,6 +125,10 @@ def test_logsumexps_take_infinities_and_large_numbers():
 )
 def test_gradients_at_ties_zeros_and_infinities(function, point, expected):
     assert gradient(function, point) == expected
+
+
+def test_a_finite_element_beside_infinity_gets_no_gradient_from_logsumexp():
+    assert gradient(lambda x: x.logsumexp(0), [INF, 1e4])[1] == 0
 
 
 def test_a_high_order_norm_does_not_overflow():

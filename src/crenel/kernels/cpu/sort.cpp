@@ -10,6 +10,8 @@
 namespace crenel::cpu {
 namespace {
 
+constexpr int64_t kMostToInsert = 24;
+
 template <class T>
 using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
 template <class T>
@@ -64,6 +66,22 @@ E* radix_sort(E* entries, E* spare, int64_t count) {
   return entries;
 }
 
+/// Leaves the `count` least of `size` entries in `best`, in order. An entry passes all that are
+/// held, which for a few is quicker than a branch that cannot be predicted.
+template <class T>
+void insert_least(const Column<T>& column, int64_t size, int64_t count, Entry<T>* best) {
+  for (int64_t n = 0; n < size; ++n) {
+    Entry<T> entry = column[n];
+    if (n >= count && entry > best[count - 1]) continue;
+    for (int64_t k = 0; k < std::min(n, count); ++k) {
+      const Entry<T> held = best[k];
+      best[k] = held < entry ? held : entry;
+      entry ^= held ^ best[k];
+    }
+    if (n < count) best[n] = entry;
+  }
+}
+
 /// Leaves the `count` least of `size` entries at the start of `best`, in no order. Whenever `best`
 /// is full it is cut back, and from then on only what beats the cut gets in.
 template <class T>
@@ -114,16 +132,15 @@ void arg_sort(bool descending, const Array& input, const Array& out) {
   const int64_t count = out.size(1);
   const int64_t width = out.size(2);
   const bool filters = count < size / 4;
-  const int64_t capacity = filters ? 2 * count + 8 : 2 * size;
+  const int64_t capacity = 2 * (filters ? count : size);
   const auto sort = [&]<class T>(const Column<T>& column, int64_t a, int64_t b, Entry<T>* entries) {
-    if (filters) {
+    if (count <= kMostToInsert) {
+      insert_least(column, size, count, entries);
+    } else if (filters || size < int64_t{16 * sizeof(T)}) {
       keep_least(column, size, count, entries, capacity);
+      std::sort(entries, entries + count);
     } else {
       for (int64_t n = 0; n < size; ++n) entries[n] = column[n];
-    }
-    if (filters || size < int64_t{16 * sizeof(T)}) {
-      std::sort(entries, entries + (filters ? count : size));
-    } else {
       entries = radix_sort(entries, entries + size, size);
     }
     int64_t* positions = row<int64_t>(out, a) + b;
