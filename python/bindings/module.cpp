@@ -8,6 +8,7 @@ void bind_pickling(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_contractions(nb::module_& module);
 void bind_order(nb::module_& module);
+void bind_windows(nb::module_& module);
 
 namespace {
 
@@ -81,4 +82,5 @@ NB_MODULE(_C, module) {
   bind_contractions(module);
   bind_transforms(module);
   bind_views(module);
+  bind_windows(module);
 }

@@ -3,6 +3,7 @@
 #include "crenel/kernels/cpu/index_kernels.h"
 #include "crenel/kernels/cpu/kernels.h"
 #include "crenel/kernels/cpu/order.h"
+#include "crenel/kernels/cpu/window_kernels.h"
 #include "crenel/kernels/sampling_kernels.h"
 
 namespace crenel {
@@ -37,6 +38,7 @@ const Backend& backend_for(Device /*device*/) {
       .index = &cpu::kIndexKernels,
       .order = &cpu::kOrderKernels,
       .sampling = &cpu::kSamplingKernels,
+      .windows = &cpu::kWindowKernels,
   };
   return kCpu;
 }

@@ -1,28 +1,45 @@
 #pragma once
 
 #include "crenel/ops/attention.h"
+#include "crenel/ops/convolution.h"
 #include "crenel/ops/embedding.h"
+#include "crenel/ops/image_blocks.h"
+#include "crenel/ops/interpolate.h"
 #include "crenel/ops/loss.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/normalization.h"
+#include "crenel/ops/padding.h"
 #include "crenel/ops/pointwise.h"
+#include "crenel/ops/pooling.h"
 #include "crenel/ops/random.h"
 #include "crenel/ops/softmax.h"
 
 /// The ops that PyTorch keeps under this name.
 namespace crenel::nn::functional {
 
+using crenel::adaptive_avg_pool;
+using crenel::adaptive_max_pool;
+using crenel::avg_pool;
+using crenel::conv;
+using crenel::conv_transpose;
 using crenel::cross_entropy;
 using crenel::dropout;
 using crenel::embedding;
+using crenel::fold_blocks;
 using crenel::gelu;
+using crenel::interpolate;
 using crenel::layer_norm;
 using crenel::linear;
 using crenel::log_softmax;
+using crenel::max_pool;
 using crenel::mse_loss;
 using crenel::nll_loss;
+using crenel::pad;
+using crenel::pixel_shuffle;
+using crenel::pixel_unshuffle;
 using crenel::relu;
 using crenel::scaled_dot_product_attention;
 using crenel::softmax;
+using crenel::unfold_blocks;
 
 }  // namespace crenel::nn::functional

@@ -264,33 +264,11 @@ const T* gathered(const T* source, int64_t stride, int64_t count, T* scratch) {
 }
 
 template <class T>
-T dot(const T* left, const T* right, int64_t count) {
-  constexpr int kChains = 4;
-  const tile::Tag<T> d;
-  tile::Vector<T> sums[kChains] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-  int64_t k = 0;
-  while (k + kChains * kLanes<T> <= count) {
-    HWY_UNROLL(4)
-    for (auto& sum : sums) {
-      sum = hn::MulAdd(hn::LoadU(d, left + k), hn::LoadU(d, right + k), sum);
-      k += kLanes<T>;
-    }
-  }
-  auto sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
-  for (; k + kLanes<T> <= count; k += kLanes<T>) {
-    sum = hn::MulAdd(hn::LoadU(d, left + k), hn::LoadU(d, right + k), sum);
-  }
-  T total = hn::GetLane(hn::SumOfLanes(d, sum));
-  for (; k < count; ++k) total += left[k] * right[k];
-  return total;
-}
-
-template <class T>
 void multiply_by_dots(const Product<T>& step, T* scratch) {
   const T* row = gathered(step.a.data, step.a.column_stride, step.depth, scratch + step.depth);
   for (int64_t column = 0; column < step.columns; ++column) {
     const T* other = gathered(step.b.from(0, column).data, step.b.row_stride, step.depth, scratch);
-    store_element(step, 0, column, dot(row, other, step.depth));
+    store_element(step, 0, column, tile::dot(row, other, step.depth));
   }
 }
 

@@ -100,6 +100,29 @@ HWY_INLINE void multiply(const Operands<T>& in, int64_t rows, int64_t vectors, c
   multiply_fixed<2, kWidth>(in, rows, store);
 }
 
+/// For a product with one row or column, which would fill little of a tile.
+template <class T>
+T dot(const T* left, const T* right, int64_t count) {
+  constexpr int kChains = 4;
+  const Tag<T> d;
+  Vector<T> sums[kChains] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  int64_t k = 0;
+  while (k + kChains * kLanes<T> <= count) {
+    HWY_UNROLL(4)
+    for (auto& sum : sums) {
+      sum = hn::MulAdd(hn::LoadU(d, left + k), hn::LoadU(d, right + k), sum);
+      k += kLanes<T>;
+    }
+  }
+  auto sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+  for (; k + kLanes<T> <= count; k += kLanes<T>) {
+    sum = hn::MulAdd(hn::LoadU(d, left + k), hn::LoadU(d, right + k), sum);
+  }
+  T total = hn::GetLane(hn::SumOfLanes(d, sum));
+  for (; k < count; ++k) total += left[k] * right[k];
+  return total;
+}
+
 #if HWY_TARGET != HWY_SCALAR
 /// The lanes in 128 bits, within which shuffles are cheap on every instruction set.
 template <class T>
