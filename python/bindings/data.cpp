@@ -81,11 +81,6 @@ Tensor block_in(nb::handle object) {
   return is_numpy_number(object) ? block_in(object.attr("__array__")()) : Tensor();
 }
 
-bool is_sequence(nb::handle object) {
-  PyObject* pointer = object.ptr();
-  return PySequence_Check(pointer) != 0 && !PyUnicode_Check(pointer) && !PyBytes_Check(pointer);
-}
-
 /// The shape that `data` has if the first item at each depth is like the others.
 Shape leading_shape(nb::object data) {
   Shape shape;

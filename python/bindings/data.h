@@ -8,6 +8,11 @@ namespace crenel::python {
 bool is_numpy_array(nb::handle object);
 bool is_numpy_number(nb::handle object);
 
+inline bool is_sequence(nb::handle object) {
+  PyObject* pointer = object.ptr();
+  return PySequence_Check(pointer) != 0 && !PyUnicode_Check(pointer) && !PyBytes_Check(pointer);
+}
+
 enum class Sharing : uint8_t { Never, IfPossible, Always };
 
 // Below, the dtype defaults to the data's own.

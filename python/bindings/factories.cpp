@@ -1,5 +1,6 @@
 #include "crenel/ops/factories.h"
 
+#include "crenel/ops/diagonal.h"
 #include "crenel/ops/reduce.h"
 #include "crenel/ops/views.h"
 #include "crenel/tensor/value.h"
@@ -74,6 +75,13 @@ void bind_factories(nb::module_& module) {
   def_factory<const Scalar&>(
       module, "arange", doc,
       [](const Scalar& end, OptionalDType dtype) { return arange(0, end, 1, dtype); }, "end"_a);
+
+  def_factory<int64_t, std::optional<int64_t>>(
+      module, "eye", "A matrix with ones on its diagonal and zeros elsewhere.",
+      [](int64_t rows, std::optional<int64_t> columns, OptionalDType dtype) {
+        return eye(rows, columns, dtype.value_or(default_dtype()));
+      },
+      "n"_a, "m"_a = nb::none());
 }
 
 }  // namespace crenel::python

@@ -4,6 +4,9 @@
 
 namespace crenel::python {
 
+void bind_diagonal(nb::module_& module);
+void bind_gather(nb::module_& module);
+void bind_search(nb::module_& module);
 void bind_pickling(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_contractions(nb::module_& module);
@@ -65,6 +68,7 @@ NB_MODULE(_C, module) {
 
   bind_conversion(module);
   bind_data(module);
+  bind_diagonal(module);
   bind_factories(module);
   bind_functional(module);
   bind_indexing(module);
@@ -80,6 +84,8 @@ NB_MODULE(_C, module) {
   bind_reduce(module);
   bind_order(module);
   bind_contractions(module);
+  bind_gather(module);
+  bind_search(module);
   bind_transforms(module);
   bind_views(module);
   bind_windows(module);

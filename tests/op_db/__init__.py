@@ -8,8 +8,10 @@ from op_db import (
     contractions,
     conversion,
     convolution,
+    diagonals,
     elementary,
     factories,
+    indexing,
     layers,
     losses,
     matmul,
@@ -19,6 +21,7 @@ from op_db import (
     reduce,
     resizing,
     samplers,
+    search,
     statistics,
     views,
 )
@@ -28,8 +31,10 @@ FAMILIES = (
     contractions,
     conversion,
     convolution,
+    diagonals,
     elementary,
     factories,
+    indexing,
     layers,
     losses,
     matmul,
@@ -40,6 +45,7 @@ FAMILIES = (
     resizing,
     samplers,
     statistics,
+    search,
     views,
 )
 OPS = [op for family in FAMILIES for op in family.OPS]

@@ -44,6 +44,7 @@ __all__ = [
     "max_pool3d",
     "mse_loss",
     "nll_loss",
+    "one_hot",
     "pad",
     "pixel_shuffle",
     "pixel_unshuffle",
@@ -78,6 +79,7 @@ max_pool2d = _functional.max_pool2d
 max_pool3d = _functional.max_pool3d
 mse_loss = _functional.mse_loss
 nll_loss = _functional.nll_loss
+one_hot = _functional.one_hot
 pad = _functional.pad
 relu = _functional.relu
 scaled_dot_product_attention = _functional.scaled_dot_product_attention

@@ -40,11 +40,29 @@ using Gather = void(const Array& table, const Addresses& addresses, const Array&
 using Scatter = void(Combine combine, const Array& source, const Addresses& addresses,
                      const Array& table);
 
+/// How many elements of a bool array are true, into 0-dim int64 `out`.
+using CountTrue = void(const Array& mask, const Array& out);
+
+/// Their coordinates in row-major order, into contiguous int64 [count, rank].
+using FindTrue = void(const Array& mask, const Array& out);
+
+/// How many elements of sorted[g] are below values[g, m], or with `right` not above it: real
+/// [G, N] and [G, M] of one dtype to contiguous int64 [G, M]. NaN is above every number.
+using SearchSorted = void(const Array& sorted, const Array& values, bool right, const Array& out);
+
+/// The stable permutation that puts the rows of real [N, F] in lexicographic order, NaN last, into
+/// contiguous int64 [N].
+using OrderRows = void(const Array& rows, const Array& out);
+
 }  // namespace kernel
 
 struct IndexKernels {
   kernel::Gather* gather;
   kernel::Scatter* scatter;
+  kernel::CountTrue* count_true;
+  kernel::FindTrue* find_true;
+  kernel::SearchSorted* search_sorted;
+  kernel::OrderRows* order_rows;
 };
 
 }  // namespace crenel

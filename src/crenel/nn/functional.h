@@ -2,6 +2,7 @@
 
 #include "crenel/ops/attention.h"
 #include "crenel/ops/convolution.h"
+#include "crenel/ops/counting.h"
 #include "crenel/ops/embedding.h"
 #include "crenel/ops/image_blocks.h"
 #include "crenel/ops/interpolate.h"
@@ -34,6 +35,7 @@ using crenel::log_softmax;
 using crenel::max_pool;
 using crenel::mse_loss;
 using crenel::nll_loss;
+using crenel::one_hot;
 using crenel::pad;
 using crenel::pixel_shuffle;
 using crenel::pixel_unshuffle;

@@ -17,8 +17,7 @@ Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<
   const OpScope op("take_along_dim");
   check_dense("the input", input);
   const Tensor ids = as_ids(indices);
-  const auto flat = [](const Tensor& tensor) { return prim::reshape(tensor, {tensor.numel()}); };
-  if (!dim) return take_along_dim(flat(input), flat(ids), 0);
+  if (!dim) return take_along_dim(flattened(input), flattened(ids), 0);
   CRENEL_CHECK(ids.dim() == input.dim(), RuntimeError, "the input and the indices need equally ",
                "many dims, but have shapes ", input.shape(), " and ", ids.shape(), ".");
   const int64_t along = wrap_dim(*dim, input.dim());
@@ -34,7 +33,7 @@ Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<
 Tensor take(const Tensor& input, const Tensor& index) {
   const OpScope op("take");
   check_dense("the input", input);
-  const Tensor flat = prim::reshape(input, {input.numel()});
+  const Tensor flat = flattened(input);
   return lift_trailing(index, 0, [&](const Tensor& ids) {
     return read_at(flat, {ids.shape(), {kIndexed}, {as_ids(ids)}, {.wraps = true}});
   });

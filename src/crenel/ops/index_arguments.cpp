@@ -1,6 +1,7 @@
 #include "crenel/ops/index_arguments.h"
 
 #include "crenel/ops/factories.h"
+#include "crenel/tensor/value.h"
 
 namespace crenel {
 
@@ -8,6 +9,36 @@ Tensor as_ids(const Tensor& index) {
   check_dense("the index", index);
   check_integer("the index", index.dtype());
   return prim::cast(index, DType::Int64);
+}
+
+Tensor as_fill_value(const Operand& value, DType dtype) {
+  if (value.is_number()) return full({}, value.number(), dtype);
+  const Tensor& tensor = value.tensor();
+  CRENEL_CHECK(tensor.dim() == 0, RuntimeError,
+               "the value must be a number or a 0-dim tensor, but has shape ", tensor.shape(), ".");
+  CRENEL_CHECK(is_complex(dtype) || !is_complex(tensor.dtype()), RuntimeError,
+               "a complex value cannot be stored in ", dtype, ". Take its real part.");
+  return prim::cast(tensor, dtype);
+}
+
+void check_not_mapped(const Tensor& tensor) {
+  CRENEL_CHECK(!is_batched(*tensor.value()), RuntimeError,
+               "the shape of the result depends on the data, so under vmap it could differ between "
+               "samples. Use an op that keeps the shape, such as where().");
+}
+
+void check_ordered(DType dtype) {
+  CRENEL_CHECK(!is_complex(dtype), RuntimeError, "needs numbers that have an order, not ", dtype,
+               ".");
+}
+
+Tensor write_in_shape_of(const Tensor& input, const Lookup& lookup, const Tensor& source,
+                         Combine combine, const Into& into, bool include_table) {
+  if (input.dim() > 0) return write_at(input, lookup, source, combine, into, include_table);
+  return compute_into(into, [&] {
+    return prim::reshape(write_at(flattened(input), lookup, source, combine, {}, include_table),
+                         {});
+  });
 }
 
 Lookup lookup_by_element(const Shape& table, int64_t dim, const Tensor& index) {
