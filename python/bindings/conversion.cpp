@@ -1,65 +1,127 @@
+#include <nanobind/stl/string.h>
+
 #include "define.h"
 #include "module.h"
 
 namespace crenel::python {
 namespace {
 
+using OptionalFormat = std::optional<MemoryFormat>;
+
+MemoryFormat or_preserve(OptionalFormat format) { return format.value_or(MemoryFormat::Preserve); }
+
+/// A dtype's method, and the name that `Tensor.type` knows it by.
+struct Cast {
+  DType dtype;
+  const char* method;
+  const char* type;
+};
+
+constexpr std::array<Cast, kDTypeCount> kCasts{{
+    {DType::Bool, "bool", "BoolTensor"},
+    {DType::UInt8, "byte", "ByteTensor"},
+    {DType::Int8, "char", "CharTensor"},
+    {DType::Int16, "short", "ShortTensor"},
+    {DType::Int32, "int", "IntTensor"},
+    {DType::Int64, "long", "LongTensor"},
+    {DType::Float16, "half", "HalfTensor"},
+    {DType::BFloat16, "bfloat16", "BFloat16Tensor"},
+    {DType::Float32, "float", "FloatTensor"},
+    {DType::Float64, "double", "DoubleTensor"},
+    {DType::Complex64, "cfloat", "ComplexFloatTensor"},
+    {DType::Complex128, "cdouble", "ComplexDoubleTensor"},
+}};
+
+std::string type_name(const Tensor& tensor) {
+  return concat("crenel.", std::ranges::find(kCasts, tensor.dtype(), &Cast::dtype)->type);
+}
+
+Tensor to_named_type(const Tensor& input, std::string_view name, bool /*non_blocking*/) {
+  const auto* found = std::ranges::find_if(kCasts, [&](const Cast& cast) {
+    return name == concat("crenel.", cast.type) || name == concat("torch.", cast.type);
+  });
+  CRENEL_CHECK(found != kCasts.end(), ValueError, "'", name,
+               "' names no type of tensor. Pass a dtype, such as crenel.float32.");
+  return to(input, found->dtype);
+}
+
+Tensor clone_as(const Tensor& input, OptionalFormat format) {
+  return clone(input, or_preserve(format));
+}
+
 constexpr Op kTo{"to", "Convert; the tensor itself if nothing changes. `non_blocking` is a hint."};
 
 Tensor to_dtype(const Tensor& input, DType dtype, bool /*non_blocking*/, bool copy,
-                MemoryFormat format) {
-  Tensor result = to(input, dtype, format);
-  return copy && result.is(input) ? clone(input, format) : result;
+                OptionalFormat format) {
+  Tensor result = to(input, dtype, or_preserve(format));
+  return copy && result.is(input) ? clone_as(input, format) : result;
 }
 
 Tensor to_device(const Tensor& input, Device /*device*/, std::optional<DType> dtype,
-                 bool non_blocking, bool copy, MemoryFormat format) {
+                 bool non_blocking, bool copy, OptionalFormat format) {
   return to_dtype(input, dtype.value_or(input.dtype()), non_blocking, copy, format);
 }
 
 Tensor to_other(const Tensor& input, const Tensor& other, bool non_blocking, bool copy,
-                MemoryFormat format) {
+                OptionalFormat format) {
   return to_dtype(input, other.dtype(), non_blocking, copy, format);
 }
 
 void bind_casts(nb::module_& module) {
   const auto def_to = [&](auto op, const auto&... target) {
     def_op<kMethod>(module, kTo, op, target..., "non_blocking"_a = false, "copy"_a = false,
-                    nb::kw_only(), "memory_format"_a = MemoryFormat::Preserve);
+                    nb::kw_only(), "memory_format"_a = nb::none());
   };
   def_to(to_dtype, "dtype"_a);
   def_to(to_device, "device"_a = nb::none(), "dtype"_a = nb::none());
   def_to(to_other, "other"_a);
 
-  for (const auto& [method, dtype] :
-       {std::pair("bool", DType::Bool), std::pair("byte", DType::UInt8),
-        std::pair("char", DType::Int8), std::pair("short", DType::Int16),
-        std::pair("int", DType::Int32), std::pair("long", DType::Int64),
-        std::pair("half", DType::Float16), std::pair("bfloat16", DType::BFloat16),
-        std::pair("float", DType::Float32), std::pair("double", DType::Float64),
-        std::pair("cfloat", DType::Complex64), std::pair("cdouble", DType::Complex128)}) {
-    def_op<kMethod>(module, {method, concat("Convert to ", dtype, ".").c_str()},
-                    [target = dtype](const Tensor& input) { return to(input, target); });
+  for (const Cast& cast : kCasts) {
+    def_op<kMethod>(
+        module, {cast.method, concat("Convert to ", cast.dtype, ".").c_str()},
+        [dtype = cast.dtype](const Tensor& input, OptionalFormat format) {
+          return to(input, dtype, or_preserve(format));
+        },
+        "memory_format"_a = nb::none());
   }
+  def_op<kMethod>(module, {"type", "A name for the dtype, such as 'crenel.FloatTensor'."},
+                  type_name);
+  constexpr Op kType{"type", "Convert to a dtype, or to a name for one. `non_blocking` is a hint."};
+  def_op<kMethod>(
+      module, kType,
+      +[](const Tensor& input, DType dtype, bool /*non_blocking*/) { return to(input, dtype); },
+      "dtype"_a, "non_blocking"_a = false);
+  def_op<kMethod>(module, kType, to_named_type, "dtype"_a, "non_blocking"_a = false);
   def_op<kMethod>(
       module, {"type_as", "Convert to the dtype of `other`."},
       +[](const Tensor& input, const Tensor& other) { return to(input, other.dtype()); },
       "other"_a);
   def_op<kMethod>(
       module, {"cpu", "The tensor on the CPU, which is where it is."},
-      +[](const Tensor& input) { return input; });
+      +[](const Tensor& input, OptionalFormat format) {
+        return to(input, input.dtype(), or_preserve(format));
+      },
+      "memory_format"_a = nb::none());
 }
 
 }  // namespace
 
 void bind_conversion(nb::module_& module) {
   bind_casts(module);
-  def_op<kFunction | kMethod>(module, {"clone", "A copy in new memory."}, clone, nb::kw_only(),
-                              "memory_format"_a = MemoryFormat::Preserve);
-  def_op<kMethod>(module, {"contiguous", "A copy in that format, or the tensor if it is in it."},
-                  contiguous, "memory_format"_a = MemoryFormat::Contiguous);
-  def_op<kMethod>(module, {"is_contiguous", "Whether the elements fill a block in that format."},
-                  is_contiguous, "memory_format"_a = MemoryFormat::Contiguous);
+  def_op<kFunction | kMethod>(module, {"clone", "A copy in new memory."}, clone_as, nb::kw_only(),
+                              "memory_format"_a = nb::none());
+  def_op<kMethod>(
+      module, {"contiguous", "A copy in that format, or the tensor if it is in it."},
+      +[](const Tensor& x, OptionalFormat format) {
+        return contiguous(x, format.value_or(MemoryFormat::Contiguous));
+      },
+      "memory_format"_a = nb::none());
+  def_op<kMethod>(
+      module, {"is_contiguous", "Whether the elements fill a block in that format."},
+      +[](const Tensor& x, OptionalFormat format) {
+        return is_contiguous(x, format.value_or(MemoryFormat::Contiguous));
+      },
+      "memory_format"_a = nb::none());
   def_op<kFunction | kMethod>(module, {"detach", "The same memory, with no derivative."}, detach);
 
   def_op<kMethod>(

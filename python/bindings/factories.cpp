@@ -2,6 +2,7 @@
 
 #include "crenel/ops/diagonal.h"
 #include "crenel/ops/reduce.h"
+#include "crenel/ops/spacing.h"
 #include "crenel/ops/views.h"
 #include "crenel/tensor/value.h"
 #include "factory_forms.h"
@@ -21,13 +22,17 @@ Tensor per_sample_of(const Tensor& model, const Tensor& shared) {
 template <class... Args, class Make, class... Extra>
 void def_new(const char* name, const char* doc, Make make, const Extra&... extra) {
   const auto method = [=](const Tensor& self, Args... args, OptionalDType dtype, Device /*device*/,
-                          bool requires_grad) -> Tensor {
+                          bool requires_grad, std::optional<Layout> layout,
+                          bool pin_memory) -> Tensor {
     const OpScope named(name);
+    check_layout(layout, Layout::Strided);
+    check_not_pinned(pin_memory);
     const Tensor result = per_sample_of(self, make(args..., dtype.value_or(self.dtype())));
     return requires_grad ? result.set_requires_grad() : result;
   };
   def_method(name, doc, method, extra..., nb::kw_only(), "dtype"_a = nb::none(),
-             "device"_a = nb::none(), "requires_grad"_a = false);
+             "device"_a = nb::none(), "requires_grad"_a = false, "layout"_a = nb::none(),
+             "pin_memory"_a = false);
 }
 
 /// A factory that needs nothing but a shape and a dtype.
@@ -82,6 +87,17 @@ void bind_factories(nb::module_& module) {
         return eye(rows, columns, dtype.value_or(default_dtype()));
       },
       "n"_a, "m"_a = nb::none());
+  def_factory<const Scalar&, const Scalar&, int64_t>(
+      module, "linspace", "Evenly spaced numbers from `start` to `end`, both included.", linspace,
+      "start"_a, "end"_a, "steps"_a);
+  def_factory<const Scalar&, const Scalar&, int64_t, double>(
+      module, "logspace", "`base` to the power of each number of `linspace`.", logspace, "start"_a,
+      "end"_a, "steps"_a, "base"_a = 10.0);
+
+  def_new<nb::handle>(
+      "new_tensor", "Copy `data` as `crenel.tensor` does.",
+      [](nb::handle data, DType dtype) { return tensor_from(data, dtype, Sharing::Never); },
+      "data"_a);
 }
 
 }  // namespace crenel::python

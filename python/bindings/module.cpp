@@ -12,6 +12,7 @@ void bind_random(nb::module_& module);
 void bind_contractions(nb::module_& module);
 void bind_order(nb::module_& module);
 void bind_windows(nb::module_& module);
+void bind_rearranging(nb::module_& module);
 
 namespace {
 
@@ -81,6 +82,7 @@ NB_MODULE(_C, module) {
   bind_pickling(module);
   bind_pointwise(module);
   bind_protocols();
+  bind_rearranging(module);
   bind_reduce(module);
   bind_order(module);
   bind_contractions(module);

@@ -1,6 +1,7 @@
 #include "crenel/ops/views.h"
 
 #include "crenel/ops/join.h"
+#include "crenel/ops/repeat.h"
 #include "crenel/ops/slicing.h"
 #include "define.h"
 #include "module.h"
@@ -41,6 +42,10 @@ void bind_reshaping(nb::module_& module) {
   def_reshape<kMethod>(module, {"expand", "A view that repeats dims of size 1."}, "size", expand);
   def_reshape<kBoth>(module, {"reshape", "Another shape: a view if possible."}, "shape", reshape);
   def_reshape<kBoth>(module, {"permute", "A view with the dims reordered."}, "dims", permute);
+  def_reshape<kBoth>(module, {"broadcast_to", "`expand`, by NumPy's name."}, "size", expand);
+  def_reshape<kMethod>(module, {"repeat", "Copies side by side along each dim."}, "repeats",
+                       repeat);
+  def_reshape<kBoth>(module, {"tile", "Copies side by side along the last dims."}, "dims", tile);
   def_reshape_as(module, {"view_as", "`view` to the shape of `other`."}, view);
   def_reshape_as(module, {"expand_as", "`expand` to the shape of `other`."}, expand);
   def_reshape_as(module, {"reshape_as", "`reshape` to the shape of `other`."}, reshape);
@@ -49,8 +54,6 @@ void bind_reshaping(nb::module_& module) {
                 "end_dim"_a = -1);
   def_op<kBoth>(module, {"unflatten", "Split one dim into several."}, unflatten, "dim"_a,
                 "sizes"_a);
-  def_op<kBoth>(module, {"movedim moveaxis", "A view with one dim moved."}, movedim, "source"_a,
-                "destination"_a);
 
   constexpr unsigned kAll = kBoth | kInPlaceView;
   def_op<kAll>(module, {"unsqueeze", "A view with a new dim of size 1."}, unsqueeze, "dim"_a);

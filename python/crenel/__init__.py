@@ -8,6 +8,7 @@ from crenel._C import __version__ as __version__
 from crenel._grad_mode import enable_grad as enable_grad
 from crenel._grad_mode import no_grad as no_grad
 from crenel._grad_mode import set_grad_enabled as set_grad_enabled
+from crenel._printing import set_printoptions as set_printoptions
 
 # isort: split
 from crenel import _C

@@ -4,22 +4,72 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from crenel import _C, Tensor
+from crenel import _C
+from crenel._C import Tensor
 
-_LINE_WIDTH = 80
-_PRECISION = 4
-_SUMMARY_ABOVE = 1000  # elements
-_EDGE_ITEMS = 3
-_IMPLIED_DTYPES = (_C.float32, _C.int64, _C.bool, _C.complex64)
+
+@dataclass(frozen=True)
+class _Options:
+    precision: int = 4
+    threshold: float = 1000
+    edgeitems: int = 3
+    linewidth: int = 80
+    sci_mode: bool | None = None
+
+
+_PROFILES = {
+    "default": _Options(),
+    "short": _Options(precision=2, edgeitems=2),
+    "full": _Options(threshold=math.inf),
+}
+_options = _Options()
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    """Set how tensors print, starting from `profile` ("default", "short" or "full") if given.
+
+    A tensor of more than `threshold` elements shows only `edgeitems` at each end of each dim.
+    `sci_mode` forces or forbids exponents; unlike the others, it is reset when left out.
+    """
+    global _options
+    if profile is not None and profile not in _PROFILES:
+        raise ValueError(
+            f"set_printoptions: profile must be one of {list(_PROFILES)}, not {profile!r}."
+        )
+    counts = {"precision": precision, "edgeitems": edgeitems, "linewidth": linewidth}
+    changes: dict[str, Any] = {name: count for name, count in counts.items() if count is not None}
+    for name, count in changes.items():
+        if not isinstance(count, int) or count < 0:
+            raise ValueError(f"set_printoptions: {name} must be an integer >= 0, not {count!r}.")
+    if threshold is not None:
+        changes["threshold"] = float(threshold)
+    start = _options if profile is None else _PROFILES[profile]
+    _options = replace(start, sci_mode=sci_mode, **changes)
+
+
+class _Style(NamedTuple):
+    """One notation for all of a tensor's numbers, padded to `width` so that they line up."""
+
+    write: Callable[[Any], str]
+    width: int
 
 
 def _shown_positions(size: int, summarise: bool) -> list[int | None]:
     """None marks the gap."""
-    if not summarise or size <= 2 * _EDGE_ITEMS:
+    edge = _options.edgeitems
+    if not summarise or size <= 2 * edge:
         return list(range(size))
-    return [*range(_EDGE_ITEMS), None, *range(size - _EDGE_ITEMS, size)]
+    return [*range(edge), None, *range(size - edge, size)]
 
 
 def _shown(tensor: Tensor, summarise: bool) -> Any:
@@ -38,39 +88,44 @@ def _numbers(shown: Any) -> Iterator[Any]:
         yield shown
 
 
-def _real_style(numbers: list[float]) -> Callable[[float], str]:
-    """One notation for all the numbers, padded so that they line up."""
+def _padded(notation: str, numbers: list[Any]) -> _Style:
+    width = max((len(format(x, notation)) for x in numbers), default=1)
+    return _Style(lambda x: format(x, notation).rjust(width), width)
+
+
+def _real_style(numbers: list[float]) -> _Style:
     ordinary = [x for x in numbers if x != 0 and math.isfinite(x)]
-    largest = max(map(abs, ordinary), default=1.0)
-    smallest = min(map(abs, ordinary), default=1.0)
-    if largest > 1e8 or smallest < 1e-4 or largest / smallest > 1000:
-        notation = f".{_PRECISION}e"
-    else:
-        notation = "#.0f" if all(x.is_integer() for x in ordinary) else f".{_PRECISION}f"
-    width = max((len(format(x, notation)) for x in ordinary), default=1)
-    return lambda x: format(x, notation).rjust(width)
+    scientific = _options.sci_mode if ordinary else False
+    if scientific is None:
+        largest, smallest = max(map(abs, ordinary)), min(map(abs, ordinary))
+        scientific = largest > 1e8 or smallest < 1e-4 or largest / smallest > 1000
+    if not scientific and all(x.is_integer() for x in ordinary):
+        return _padded("#.0f", ordinary)
+    return _padded(f".{_options.precision}{'e' if scientific else 'f'}", ordinary)
 
 
-def _style(numbers: list[Any], dtype: _C.dtype) -> Callable[[Any], str]:
+def _style(numbers: list[Any], dtype: _C.dtype) -> _Style:
     if dtype.is_floating_point:
         return _real_style(numbers)
-    if dtype.is_complex:
-        real, imag = _real_style([z.real for z in numbers]), _real_style([z.imag for z in numbers])
-        return lambda z: f"{real(z.real)}+{imag(z.imag).lstrip()}j".replace("+-", "-")
-    width = max((len(str(x)) for x in numbers), default=1)
-    return lambda x: str(x).rjust(width)
+    if not dtype.is_complex:
+        return _padded("", numbers)
+    real, imag = _real_style([z.real for z in numbers]), _real_style([z.imag for z in numbers])
+    return _Style(
+        lambda z: f"{real.write(z.real)}+{imag.write(z.imag).lstrip()}j".replace("+-", "-"),
+        real.width + imag.width + 1,
+    )
 
 
-def _bracketed(shown: Any, rank: int, style: Callable[[Any], str], indent: int) -> str:
+def _bracketed(shown: Any, rank: int, style: _Style, indent: int) -> str:
     if rank == 0:
-        return style(shown)
+        return style.write(shown)
     margin = " " * (indent + 1)
     if rank > 1:
         rows = ["..." if x is None else _bracketed(x, rank - 1, style, indent + 1) for x in shown]
         return "[" + ("," + "\n" * (rank - 1) + margin).join(rows) + "]"
-    cells = [" ..." if x is None else style(x) for x in shown]
-    widest = max((len(style(x)) for x in _numbers(shown)), default=1)
-    count = max(1, (_LINE_WIDTH - indent) // (widest + 2))
+    gap = " ..." if len(shown) > 1 else "..."
+    cells = [gap if x is None else style.write(x) for x in shown]
+    count = max(1, (_options.linewidth - indent) // (style.width + 2))
     lines = [", ".join(cells[i : i + count]) for i in range(0, len(cells), count)]
     return "[" + f",\n{margin}".join(lines) + "]"
 
@@ -90,10 +145,25 @@ def _components(jagged: Tensor, summarise: bool) -> str:
     return "[\n  " + ",\n  ".join(rows) + "\n]"
 
 
+def _notes(tensor: Tensor, shows_numbers: bool) -> Iterator[str]:
+    """What the numbers leave unsaid."""
+    shows_shape = _options.edgeitems > 0 if shows_numbers else tensor.shape == (0,)
+    if tensor.is_nested or not shows_shape:
+        yield f"size={tuple(tensor.shape)}"
+    implied = [_C.get_default_dtype()]
+    if shows_numbers:
+        implied += [_C.promote_types(implied[0], _C.complex64), _C.int64, _C.bool]
+    if tensor.dtype not in implied:
+        yield f"dtype={tensor.dtype}"
+    if tensor.grad_fn is not None:
+        yield f"grad_fn={tensor.grad_fn}"
+    elif tensor.requires_grad:
+        yield "requires_grad=True"
+
+
 def format_tensor(tensor: Tensor) -> str:
     prefix = "nested_tensor(" if tensor.is_nested else "tensor("
-    summarise, batched = tensor.numel() > _SUMMARY_ABOVE, _C._is_batched(tensor)
-    empty = tensor.numel() == 0
+    summarise, batched = tensor.numel() > _options.threshold, _C._is_batched(tensor)
     if batched:
         text = prefix + "<one sample of a vmap>"
     elif tensor.is_nested:
@@ -101,17 +171,12 @@ def format_tensor(tensor: Tensor) -> str:
     else:
         text = prefix + _elements(tensor.detach(), len(prefix), summarise)
 
-    notes = []
-    if batched or tensor.is_nested or (empty and tensor.dim() != 1):
-        notes.append(f"size={tuple(tensor.shape)}")
-    if tensor.dtype not in ((_C.float32,) if empty or batched else _IMPLIED_DTYPES):
-        notes.append(f"dtype={tensor.dtype}")
-    if tensor.grad_fn is not None:
-        notes.append(f"grad_fn={tensor.grad_fn}")
-    elif tensor.requires_grad:
-        notes.append("requires_grad=True")
-
-    for note in notes:
-        fits = len(text.rpartition("\n")[2]) + len(note) + 3 <= _LINE_WIDTH
-        text += f", {note}" if fits else f",\n{' ' * len(prefix)}{note}"
+    column = len(text.rpartition("\n")[2]) + 2  # PyTorch breaks the last row this much early.
+    for note in _notes(tensor, shows_numbers=tensor.numel() > 0 and not batched):
+        column += len(note) + 2
+        if column <= _options.linewidth:
+            text += f", {note}"
+        else:
+            text += f",\n{' ' * len(prefix)}{note}"
+            column = len(prefix) + len(note)
     return text + ")"

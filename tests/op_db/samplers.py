@@ -3,7 +3,7 @@
 import numpy as np
 
 import crenel
-from op_db.entry import Call, Op, Raises, always, floats, longs
+from op_db.entry import Call, Op, Raises, always, floats, longs, to_real
 from op_db.pointwise import SHAPES
 from tensor_checks import ALL, COMPLEX, FLOATS, INEXACT
 
@@ -50,7 +50,7 @@ def in_place(name, dtypes, is_stray, arguments, *errors):
 
 def normals(make):
     def deviations(*shape):
-        return make.positive(*shape).abs()
+        return crenel.tensor(make.rng.uniform(0.5, 2, shape)).to(to_real(make.dtype))
 
     yield from (Call(make(*shape), deviations(*shape)) for shape in SHAPES)
     yield Call(make(2, 1), deviations(3))
@@ -95,7 +95,7 @@ OPS = [
     Op(
         "bernoulli",
         zeros_like,
-        lambda make: [Call(make(*shape, low=0.1, high=0.9)) for shape in SHAPES],
+        lambda make: [Call(make.exactly(make.rng.uniform(0.1, 0.9, shape))) for shape in SHAPES],
         FLOATS,
         forms="method out",
         through=zeroed_unless(lambda x: x * x != x),

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/cutting.h"
 #include "crenel/tensor/prim/regions.h"
 
 namespace crenel {
@@ -16,22 +16,6 @@ Tensor view_region(const Tensor& input, Region region) {
   }
   region.dim = regular_dim(input, region.dim);
   return make_view(input, prim::slice_view(region), std::move(structure));
-}
-
-/// Wraps a dim that can be cut into parts.
-int64_t dim_to_cut(const Tensor& input, int64_t dim) {
-  CRENEL_CHECK(input.dim() > 0, RuntimeError,
-               "a 0-dim tensor has no dim to cut. Use unsqueeze(0) first.");
-  dim = wrap_dim(dim, input.dim());
-  regular_dim(input, dim);
-  return dim;
-}
-
-/// Each part costs memory even if it is empty, so a count that could never be held fails at once.
-void check_part_count(int64_t count) {
-  constexpr int64_t kMostParts = int64_t{1} << 26;
-  CRENEL_CHECK(count <= kMostParts, RuntimeError, "cannot make ", count, " tensors; the limit is ",
-               kMostParts, ".");
 }
 
 }  // namespace
