@@ -9,12 +9,26 @@ namespace {
 /// Holds the functions of `nn.functional`, some of which differ from their namesakes in `crenel`.
 struct Functional {};
 
+void check_not_sparse(bool sparse) {
+  CRENEL_CHECK(!sparse, NotImplementedError,
+               "sparse gradients are not implemented. Use sparse=False.");
+}
+
 Tensor embed(const Tensor& ids, const Tensor& weight, std::optional<int64_t> padding_idx,
              std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq,
              bool sparse) {
-  CRENEL_CHECK(!sparse, NotImplementedError,
-               "sparse gradients are not implemented. Use sparse=False.");
+  check_not_sparse(sparse);
   return embedding(ids, weight, {padding_idx, max_norm, norm_type, scale_grad_by_freq});
+}
+
+Tensor embed_bags(const Tensor& ids, const Tensor& weight, const Tensor& offsets,
+                  std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq,
+                  std::string_view mode, bool sparse, const Tensor& per_sample_weights,
+                  bool include_last_offset, std::optional<int64_t> padding_idx) {
+  check_not_sparse(sparse);
+  const EmbeddingOptions lookup{padding_idx, max_norm, norm_type, scale_grad_by_freq};
+  return embedding_bag(ids, weight, offsets,
+                       {lookup, mode, per_sample_weights, include_last_offset});
 }
 
 Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& attn_mask,
@@ -50,8 +64,6 @@ void bind_losses(nb::handle scope) {
       },
       "target"_a, "weight"_a = nb::none(), nb::kw_only(), "ignore_index"_a = -100,
       "reduction"_a = "mean");
-  def_op<kFunction>(scope, {"mse_loss", "The squared error."}, mse_loss, "target"_a, nb::kw_only(),
-                    "reduction"_a = "mean");
 }
 
 void bind_softmax(nb::module_& module, nb::handle scope, const Op& op, decltype(softmax) function) {
@@ -76,6 +88,11 @@ void bind_functional(nb::module_& module) {
   def_op<kFunction>(scope, {"embedding", "The rows of `weight` that the ids in `input` name."},
                     embed, "weight"_a, "padding_idx"_a = nb::none(), "max_norm"_a = nb::none(),
                     "norm_type"_a = 2.0, "scale_grad_by_freq"_a = false, "sparse"_a = false);
+  def_op<kFunction>(scope, {"embedding_bag", "The sum, mean or maximum of each bag of rows."},
+                    embed_bags, "weight"_a, "offsets"_a = nb::none(), "max_norm"_a = nb::none(),
+                    "norm_type"_a = 2.0, "scale_grad_by_freq"_a = false, "mode"_a = "mean",
+                    "sparse"_a = false, "per_sample_weights"_a = nb::none(),
+                    "include_last_offset"_a = false, "padding_idx"_a = nb::none());
   def_op<kFunction>(scope,
                     {"scaled_dot_product_attention",
                      "Attention over dense [..., H, L, D] or jagged [B, H, j, D].", "query"},

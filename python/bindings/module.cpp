@@ -7,6 +7,8 @@ namespace crenel::python {
 void bind_diagonal(nb::module_& module);
 void bind_gather(nb::module_& module);
 void bind_search(nb::module_& module);
+void bind_elementwise_loss(nb::module_& module);
+void bind_normalization(nb::module_& module);
 void bind_pickling(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_contractions(nb::module_& module);
@@ -72,6 +74,8 @@ NB_MODULE(_C, module) {
   bind_diagonal(module);
   bind_factories(module);
   bind_functional(module);
+  bind_elementwise_loss(module);
+  bind_normalization(module);
   bind_indexing(module);
   bind_init(module);
   bind_matmul(module);

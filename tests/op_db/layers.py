@@ -117,7 +117,7 @@ OPS = [
         through=lambda embed, ids, weight, **options: embed(ids, weight.clone(), **options),
         reverse_like=scaled_lookup,
         forward_like=scaled_lookup,
-        vmap_error=lambda batched: "vmap",
+        vmap_error=lambda batched: None if any(batched[1:]) else "vmap",
         variant="max_norm",
     ),
 ]

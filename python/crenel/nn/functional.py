@@ -24,18 +24,28 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
     "conv3d",
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
     "embedding",
+    "embedding_bag",
     "fold",
     "gelu",
+    "group_norm",
+    "huber_loss",
+    "instance_norm",
     "interpolate",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "linear",
     "log_softmax",
@@ -44,13 +54,16 @@ __all__ = [
     "max_pool3d",
     "mse_loss",
     "nll_loss",
+    "normalize",
     "one_hot",
     "pad",
     "pixel_shuffle",
     "pixel_unshuffle",
     "relu",
+    "rms_norm",
     "scaled_dot_product_attention",
     "sigmoid",
+    "smooth_l1_loss",
     "softmax",
     "tanh",
     "unfold",
@@ -65,12 +78,22 @@ adaptive_max_pool3d = _functional.adaptive_max_pool3d
 avg_pool1d = _functional.avg_pool1d
 avg_pool2d = _functional.avg_pool2d
 avg_pool3d = _functional.avg_pool3d
+batch_norm = _functional.batch_norm
+binary_cross_entropy = _functional.binary_cross_entropy
+binary_cross_entropy_with_logits = _functional.binary_cross_entropy_with_logits
+cosine_similarity = _functional.cosine_similarity
 cross_entropy = _functional.cross_entropy
 dropout = _functional.dropout
 embedding = _functional.embedding
+embedding_bag = _functional.embedding_bag
 fold = _functional.fold
 gelu = _functional.gelu
+group_norm = _functional.group_norm
+huber_loss = _functional.huber_loss
+instance_norm = _functional.instance_norm
 interpolate = _functional.interpolate
+kl_div = _functional.kl_div
+l1_loss = _functional.l1_loss
 layer_norm = _functional.layer_norm
 linear = _functional.linear
 log_softmax = _functional.log_softmax
@@ -79,9 +102,12 @@ max_pool2d = _functional.max_pool2d
 max_pool3d = _functional.max_pool3d
 mse_loss = _functional.mse_loss
 nll_loss = _functional.nll_loss
+normalize = _functional.normalize
 one_hot = _functional.one_hot
 pad = _functional.pad
 relu = _functional.relu
+rms_norm = _functional.rms_norm
 scaled_dot_product_attention = _functional.scaled_dot_product_attention
+smooth_l1_loss = _functional.smooth_l1_loss
 softmax = _functional.softmax
 unfold = _functional.unfold

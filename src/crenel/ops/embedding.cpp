@@ -1,16 +1,12 @@
 #include "crenel/ops/embedding.h"
 
-#include <cmath>
-#include <unordered_set>
-
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/factories.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lookup.h"
 #include "crenel/ops/pointwise.h"
-#include "crenel/ops/reduce.h"
-#include "crenel/ops/slicing.h"
-#include "crenel/tensor/host.h"
+#include "crenel/ops/statistics.h"
 #include "crenel/tensor/prim/rows.h"
 #include "crenel/tensor/prim/shape.h"
 
@@ -38,24 +34,15 @@ struct DivideCotangent final : Linear {
   Tensors batch(const Batched& in) const override { return batch_by_folding(in); }
 };
 
-Tensor row_norms(const Tensor& rows, double order) {
-  const Tensor sizes = abs(rows);
-  if (std::isinf(order)) return order > 0 ? amax(sizes, {1}) : amin(sizes, {1});
-  return order == 0 ? sum(ne(sizes, 0), {1}) : pow(sum(pow(sizes, order), {1}), 1 / order);
-}
-
+/// An id that recurs writes the same row each time.
 void limit_norms(const Tensor& weight, const Tensor& ids, double max_norm, double order) {
   if (weight.size(1) == 0) return;
   const Tensor table = detach(weight);
-  const std::vector<int64_t> rows = to_integers(ids);
-  const std::vector<double> norms =
-      to_doubles(row_norms(to(prim::take_rows(table, ids), DType::Float64), order));
-  std::unordered_set<int64_t> done;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (!(norms[i] > max_norm) || !done.insert(rows[i]).second) continue;
-    const Tensor row = select(table, 0, rows[i]);
-    mul(row, max_norm / (norms[i] + 1e-7), in_place(row));
-  }
+  const Tensor rows = to(prim::take_rows(table, ids), widened(table.dtype()));
+  const Tensor norms = vector_norm(rows, order, {1}, true);
+  const Tensor limited = rows * where(gt(norms, max_norm), max_norm / (norms + 1e-7), 1);
+  write_at(table, lookup_along(table.shape(), 0, ids), to(limited, table.dtype()), Combine::assign,
+           in_place(table));
 }
 
 /// [M, 1]: how often each id occurs, or 1; and 0 for the padding.

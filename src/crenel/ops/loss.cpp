@@ -2,6 +2,7 @@
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
+#include "crenel/ops/loss_reduction.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduce.h"
 #include "crenel/ops/softmax.h"
@@ -77,16 +78,6 @@ struct CrossEntropyBackward final : Fused {
 Cotangents CrossEntropy::vjp(const Saved& saved, Tensors& cotangents) const {
   return {call<CrossEntropyBackward>(
       {cotangents[0], saved.input(0), saved.input(1), saved.output(1)}, ignore)};
-}
-
-/// `count` gives the divisor of a mean.
-Tensor reduce_losses(const Tensor& losses, std::string_view reduction,
-                     FunctionRef<Operand()> count) {
-  if (reduction == "none") return losses;
-  CRENEL_CHECK(reduction == "sum" || reduction == "mean", ValueError,
-               "reduction must be 'none', 'mean' or 'sum', not '", reduction, "'.");
-  const Tensor total = sum(losses, {}, false, widened(losses.dtype()));
-  return to(reduction == "sum" ? total : total / count(), losses.dtype());
 }
 
 /// Scores with the class dim last and all others folded into one.
@@ -190,14 +181,6 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOption
   const Tensor targets = scores.flat_targets(target);
   return reduce_by_class(negative_picks(scores.rows, targets, options.ignore_index), {}, targets,
                          scores.positions, options);
-}
-
-Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
-  const OpScope op("mse_loss");
-  const DType dtype = result_type({input, target});
-  check_floating("the input or the target", dtype);
-  const Tensor losses = square(to(input, widened(dtype)) - to(target, widened(dtype)));
-  return to(reduce_losses(losses, reduction, [&] { return losses.numel(); }), dtype);
 }
 
 }  // namespace crenel

@@ -18,6 +18,5 @@ struct ClassLossOptions {
 Tensor cross_entropy(const Tensor& input, const Tensor& target,
                      const ClassLossOptions& options = {}, double label_smoothing = 0);
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options = {});
-Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction = "mean");
 
 }  // namespace crenel

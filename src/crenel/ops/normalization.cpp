@@ -3,6 +3,7 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/normalized_shape.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduce.h"
 #include "crenel/tensor/fused.h"
@@ -107,11 +108,7 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tens
                   const Tensor& bias, double eps) {
   const OpScope op("layer_norm");
   check_floating("the input", input.dtype());
-  const int64_t lead = input.dim() - normalized_shape.size();
-  CRENEL_CHECK(
-      !normalized_shape.empty() && lead >= 0 && input.shape().slice(lead) == normalized_shape,
-      RuntimeError, "normalized_shape ", normalized_shape, " must be the end of the input's shape ",
-      input.shape(), ".");
+  check_normalized_shape(input, normalized_shape);
   const int64_t width = checked_numel(normalized_shape);
 
   // float32 parameters may normalise a half input.
@@ -120,8 +117,7 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tens
   const Tensor source = mixed ? to(input, parameter.dtype()) : input;
   const auto flat = [&](const char* what, const Tensor& tensor) {
     if (!tensor.defined()) return tensor;
-    CRENEL_CHECK(tensor.shape() == normalized_shape, RuntimeError, what, " has shape ",
-                 tensor.shape(), ", but normalized_shape is ", normalized_shape, ".");
+    check_parameter_shape(what, tensor, normalized_shape);
     check_same_dtype(what, tensor, source);
     return prim::reshape(tensor, {width});
   };

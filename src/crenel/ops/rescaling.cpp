@@ -1,0 +1,59 @@
+#include "crenel/ops/rescaling.h"
+
+#include <limits>
+
+#include "crenel/ops/checks.h"
+#include "crenel/ops/conversion.h"
+#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/normalized_shape.h"
+#include "crenel/ops/pointwise.h"
+#include "crenel/ops/reduce.h"
+#include "crenel/ops/statistics.h"
+#include "crenel/ops/views.h"
+
+namespace crenel {
+
+Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
+                std::optional<double> eps) {
+  const OpScope op("rms_norm");
+  check_inexact("the input", input.dtype());
+  check_normalized_shape(input, normalized_shape);
+  const DType wide = widened(input.dtype());
+  if (weight.defined()) {
+    check_parameter_shape("the weight", weight, normalized_shape);
+    CRENEL_CHECK(can_cast(weight.dtype(), wide), RuntimeError, "the weight is ", weight.dtype(),
+                 ", but the input is ", input.dtype(), ". Convert one of them with to().");
+  }
+  const double epsilon = real_dtype(wide) == DType::Float64 ? std::numeric_limits<double>::epsilon()
+                                                            : std::numeric_limits<float>::epsilon();
+  return lift_trailing(to(input, wide), normalized_shape.size(), [&](const Tensor& values) {
+    const Dims dims = all_dims(values.dim()).slice(values.dim() - normalized_shape.size());
+    const Tensor scaled = values * rsqrt(mean(square(values), dims, true) + eps.value_or(epsilon));
+    return to(weight.defined() ? scaled * weight : scaled, input.dtype());
+  });
+}
+
+Tensor normalize(const Tensor& input, double p, const Dims& dims, double eps) {
+  const OpScope op("normalize");
+  check_inexact("the input", input.dtype());
+  const Tensor wide = to(input, widened(input.dtype()));
+  return to(wide / clamp_min(vector_norm(wide, p, dims, true), eps), input.dtype());
+}
+
+Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
+  const OpScope op("cosine_similarity");
+  const DType dtype = result_type({x1, x2});
+  check_floating("x1 or x2", dtype);
+  CRENEL_CHECK(eps >= 0, RuntimeError, "eps may not be negative, but is ", eps, ".");
+  const Shape shape = broadcast_shapes(x1.shape(), x2.shape());
+  dim = wrap_dim(dim, shape.size());
+  // Each is broadcast along `dim` alone, so that n by m pairs need only n + m lengths.
+  const auto directions = [&](const Tensor& x) {
+    Shape own = joined(Shape(shape.size() - x.dim(), 1), x.shape());
+    if (!own.empty()) own[dim] = shape[dim];
+    return normalize(expand(to(x, widened(dtype)), own), 2, {dim}, eps);
+  };
+  return to(sum(directions(x1) * directions(x2), {dim}), dtype);
+}
+
+}  // namespace crenel
