@@ -79,8 +79,8 @@ def test_augmented_assignment_writes_in_place(name):
 def test_masks_combine_with_bitwise_operators():
     x = crenel.arange(4)
     assert (((x > 0) & ~(x == 2)) | (x == 0)).tolist() == [True, True, False, True]
-    with pytest.raises(NotImplementedError, match="logical_and"):
-        x & x
+    with pytest.raises(RuntimeError, match="need integers"):
+        x & x.float()
 
 
 def test_foreign_operands_get_their_turn():

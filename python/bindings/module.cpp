@@ -15,6 +15,10 @@ void bind_contractions(nb::module_& module);
 void bind_order(nb::module_& module);
 void bind_windows(nb::module_& module);
 void bind_rearranging(nb::module_& module);
+void bind_activations(nb::module_& module);
+void bind_complex(nb::module_& module);
+void bind_dtype_tools(nb::module_& module);
+void bind_special(nb::module_& module);
 
 namespace {
 
@@ -69,6 +73,7 @@ NB_MODULE(_C, module) {
   bind_tensor(module);
   bind_random(module);
 
+  bind_complex(module);
   bind_conversion(module);
   bind_data(module);
   bind_diagonal(module);
@@ -76,6 +81,10 @@ NB_MODULE(_C, module) {
   bind_functional(module);
   bind_elementwise_loss(module);
   bind_normalization(module);
+  bind_dtype_tools(module);  // Before the `view` that takes any arguments.
+  bind_factories(module);
+  bind_functional(module);
+  bind_activations(module);
   bind_indexing(module);
   bind_init(module);
   bind_matmul(module);
@@ -92,6 +101,7 @@ NB_MODULE(_C, module) {
   bind_contractions(module);
   bind_gather(module);
   bind_search(module);
+  bind_special(module);
   bind_transforms(module);
   bind_views(module);
   bind_windows(module);

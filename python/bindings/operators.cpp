@@ -1,5 +1,6 @@
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
+#include "crenel/ops/special.h"
 #include "define.h"
 #include "module.h"
 
@@ -42,18 +43,6 @@ Tensor product(const Operand& a, const Operand& b, const Into& /*into*/) {
   return matmul(a.tensor(), b.tensor());
 }
 
-void check_bool(const Operands& operands) {
-  const DType dtype = result_type(operands);
-  CRENEL_CHECK(dtype == DType::Bool, NotImplementedError, "&, | and ~ are implemented for bool, ",
-               "not ", dtype, ". Use logical_and(), logical_or() or logical_not().");
-}
-
-template <Binary kOp>
-Tensor on_bools(const Operand& a, const Operand& b, const Into& into) {
-  check_bool({a, b});
-  return kOp(a, b, into);
-}
-
 }  // namespace
 
 void bind_operators() {
@@ -63,9 +52,18 @@ void bind_operators() {
   def_arithmetic("truediv", "/", true_divide);
   def_arithmetic("floordiv", "//", floor_divide);
   def_arithmetic("pow", "**", pow);
-  def_arithmetic("and", "&", on_bools<logical_and>);
-  def_arithmetic("or", "|", on_bools<logical_or>);
+  def_arithmetic("mod", "%", remainder);
+  def_arithmetic("and", "&", bitwise_and);
+  def_arithmetic("or", "|", bitwise_or);
+  def_arithmetic("xor", "^", bitwise_xor);
+  def_arithmetic("lshift", "<<", bitwise_left_shift);
+  def_arithmetic("rshift", ">>", bitwise_right_shift);
   def_reflected("matmul", "@", product);
+
+  def_method(
+      "__rdiv__", "other * self.reciprocal(), under Python 2's name.",
+      +[](const Tensor& self, const Operand& other) { return reciprocal(self) * other; },
+      nb::is_operator());
 
   def_forward("eq", "==", eq);
   def_forward("ne", "!=", ne);
@@ -76,15 +74,11 @@ void bind_operators() {
 
   def_method(
       "__neg__", "-self", +[](const Tensor& self) { return neg(self); });
-  def_method(
-      "__pos__", "+self", +[](const Tensor& self) { return self; });
+  def_method("__pos__", "+self", positive);
   def_method(
       "__abs__", "abs(self)", +[](const Tensor& self) { return abs(self); });
   def_method(
-      "__invert__", "~self", +[](const Tensor& self) {
-        check_bool({self});
-        return logical_not(self);
-      });
+      "__invert__", "~self", +[](const Tensor& self) { return bitwise_not(self); });
 }
 
 }  // namespace crenel::python

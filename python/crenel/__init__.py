@@ -27,6 +27,8 @@ for _type in (
     _C.Tensor,
     _C.device,
     _C.dtype,
+    _C.finfo,
+    _C.iinfo,
     _C.layout,
     _C.memory_format,
 ):

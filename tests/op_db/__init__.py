@@ -4,8 +4,10 @@ The generic tests in test_ops.py and test_op_transforms.py take every entry thro
 """
 
 from op_db import (
+    activations,
     attention,
     bags,
+    complex_parts,
     contractions,
     conversion,
     convolution,
@@ -26,13 +28,16 @@ from op_db import (
     resizing,
     samplers,
     search,
+    special,
     statistics,
     views,
 )
 
 FAMILIES = (
+    activations,
     attention,
     bags,
+    complex_parts,
     contractions,
     conversion,
     convolution,
@@ -52,8 +57,9 @@ FAMILIES = (
     reduce,
     resizing,
     samplers,
-    statistics,
     search,
+    special,
+    statistics,
     views,
 )
 OPS = [op for family in FAMILIES for op in family.OPS]

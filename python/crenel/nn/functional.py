@@ -36,22 +36,30 @@ __all__ = [
     "cosine_similarity",
     "cross_entropy",
     "dropout",
+    "elu",
     "embedding",
     "embedding_bag",
     "fold",
     "gelu",
+    "glu",
     "group_norm",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
     "huber_loss",
     "instance_norm",
     "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",
+    "leaky_relu",
     "linear",
     "log_softmax",
+    "logsigmoid",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "mish",
     "mse_loss",
     "nll_loss",
     "normalize",
@@ -59,12 +67,17 @@ __all__ = [
     "pad",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "prelu",
     "relu",
+    "relu6",
     "rms_norm",
     "scaled_dot_product_attention",
+    "selu",
     "sigmoid",
+    "silu",
     "smooth_l1_loss",
     "softmax",
+    "softplus",
     "tanh",
     "unfold",
 ]
@@ -84,30 +97,43 @@ binary_cross_entropy_with_logits = _functional.binary_cross_entropy_with_logits
 cosine_similarity = _functional.cosine_similarity
 cross_entropy = _functional.cross_entropy
 dropout = _functional.dropout
+elu = _functional.elu
 embedding = _functional.embedding
 embedding_bag = _functional.embedding_bag
 fold = _functional.fold
 gelu = _functional.gelu
+glu = _functional.glu
 group_norm = _functional.group_norm
+hardsigmoid = _functional.hardsigmoid
+hardswish = _functional.hardswish
+hardtanh = _functional.hardtanh
 huber_loss = _functional.huber_loss
 instance_norm = _functional.instance_norm
 interpolate = _functional.interpolate
 kl_div = _functional.kl_div
 l1_loss = _functional.l1_loss
 layer_norm = _functional.layer_norm
+leaky_relu = _functional.leaky_relu
 linear = _functional.linear
 log_softmax = _functional.log_softmax
+logsigmoid = _functional.logsigmoid
 max_pool1d = _functional.max_pool1d
 max_pool2d = _functional.max_pool2d
 max_pool3d = _functional.max_pool3d
+mish = _functional.mish
 mse_loss = _functional.mse_loss
 nll_loss = _functional.nll_loss
 normalize = _functional.normalize
 one_hot = _functional.one_hot
 pad = _functional.pad
+prelu = _functional.prelu
 relu = _functional.relu
+relu6 = _functional.relu6
 rms_norm = _functional.rms_norm
 scaled_dot_product_attention = _functional.scaled_dot_product_attention
+selu = _functional.selu
+silu = _functional.silu
 smooth_l1_loss = _functional.smooth_l1_loss
 softmax = _functional.softmax
+softplus = _functional.softplus
 unfold = _functional.unfold

@@ -1,23 +1,11 @@
 #include "crenel/core/scalar.h"
 
 #include <cmath>
-#include <limits>
 
 #include "crenel/core/error.h"
+#include "crenel/core/limits.h"
 
 namespace crenel {
-namespace {
-
-double largest_finite(DType dtype) {
-  switch (real_dtype(dtype)) {
-    case DType::Float16: return 65504;
-    case DType::BFloat16: return 0x1.fep127;
-    case DType::Float32: return std::numeric_limits<float>::max();
-    default: return std::numeric_limits<double>::max();
-  }
-}
-
-}  // namespace
 
 int64_t Scalar::to_int() const {
   if (is_exact()) return integer_;
@@ -29,7 +17,7 @@ bool Scalar::fits(DType dtype) const {
   if (dtype == DType::Bool) return true;
   if (imag_ != 0 && !is_complex(dtype)) return false;
   if (is_inexact(dtype)) {
-    const double largest = largest_finite(dtype);
+    const double largest = float_limits(dtype).max;
     const auto in_range = [&](double x) { return !std::isfinite(x) || std::abs(x) <= largest; };
     return in_range(real_) && in_range(imag_);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "crenel/ops/activations.h"
 #include "crenel/ops/attention.h"
 #include "crenel/ops/channel_norms.h"
 #include "crenel/ops/convolution.h"
@@ -33,20 +34,28 @@ using crenel::conv_transpose;
 using crenel::cosine_similarity;
 using crenel::cross_entropy;
 using crenel::dropout;
+using crenel::elu;
 using crenel::embedding;
 using crenel::embedding_bag;
 using crenel::fold_blocks;
 using crenel::gelu;
+using crenel::glu;
 using crenel::group_norm;
+using crenel::hardsigmoid;
+using crenel::hardswish;
+using crenel::hardtanh;
 using crenel::huber_loss;
 using crenel::instance_norm;
 using crenel::interpolate;
 using crenel::kl_div;
 using crenel::l1_loss;
 using crenel::layer_norm;
+using crenel::leaky_relu;
 using crenel::linear;
 using crenel::log_softmax;
+using crenel::logsigmoid;
 using crenel::max_pool;
+using crenel::mish;
 using crenel::mse_loss;
 using crenel::nll_loss;
 using crenel::normalize;
@@ -54,11 +63,16 @@ using crenel::one_hot;
 using crenel::pad;
 using crenel::pixel_shuffle;
 using crenel::pixel_unshuffle;
+using crenel::prelu;
 using crenel::relu;
+using crenel::relu6;
 using crenel::rms_norm;
 using crenel::scaled_dot_product_attention;
+using crenel::selu;
+using crenel::silu;
 using crenel::smooth_l1_loss;
 using crenel::softmax;
+using crenel::softplus;
 using crenel::unfold_blocks;
 
 }  // namespace crenel::nn::functional

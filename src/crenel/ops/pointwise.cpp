@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "crenel/core/limits.h"
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/derivatives.h"
@@ -234,7 +235,7 @@ Tensor round(const Tensor& input, int64_t decimals, const Into& into) {
   check_floating("an input that is rounded to decimals", input.dtype());
   return compute_into(into, [&] {
     const Tensor x = to(input, widened(input.dtype()));
-    const double largest = x.dtype() == DType::Float32 ? 38 : 308;
+    const double largest = std::floor(std::log10(float_limits(x.dtype()).max));
     const double digits = std::abs(static_cast<double>(decimals));
     CRENEL_CHECK(digits <= largest, RuntimeError, "decimals must be from ", -largest, " to ",
                  largest, " for ", input.dtype(), ", not ", decimals, ".");

@@ -1,6 +1,10 @@
 #include "crenel/ops/special.h"
 
+#include <cmath>
+
 #include "crenel/core/error.h"
+#include "crenel/core/limits.h"
+#include "crenel/ops/complex.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/pointwise.h"
 
@@ -12,6 +16,12 @@ constexpr PointwiseRow real_function(PointwiseOp op, const char* name) {
 }
 
 }  // namespace
+
+Tensor positive(const Tensor& input) {
+  const OpScope op("positive");
+  CRENEL_CHECK(input.dtype() != DType::Bool, RuntimeError, "a bool tensor has no sign.");
+  return input;
+}
 
 Tensor polygamma(int64_t n, const Tensor& input, const Into& into) {
   const OpScope op("polygamma");
@@ -30,7 +40,24 @@ Tensor logit(const Tensor& input, std::optional<double> eps, const Into& into) {
   if (!eps || *eps < 0) return pointwise(kLogit, {input}, into);
   const DType dtype = result_type({input, *eps});
   return compute_into(into, [&] {
-    return to(pointwise(kLogit, {clamp(to(input, widened(dtype)), *eps, 1 - *eps)}), dtype);
+    const Tensor x = to(input, widened(dtype));
+    // Not `clamp`: if eps is above 1/2 the bounds cross, and here the lower one then comes first.
+    return to(pointwise(kLogit, {where(lt(x, *eps), *eps, clamp_max(x, 1 - *eps))}), dtype);
+  });
+}
+
+Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> posinf,
+                  std::optional<double> neginf, const Into& into) {
+  const OpScope op("nan_to_num");
+  const auto replace = [&](const Tensor& x) {
+    const double largest = float_limits(x.dtype()).max;
+    const Tensor lowered = where(eq(x, INFINITY), posinf.value_or(largest), x);
+    const Tensor bounded = where(eq(x, -INFINITY), neginf.value_or(-largest), lowered);
+    return where(isnan(x), nan.value_or(0), bounded);
+  };
+  return compute_into(into, [&] {
+    if (is_complex(input.dtype())) return complex(replace(real(input)), replace(imag(input)));
+    return is_floating(input.dtype()) ? replace(input) : clone(input);
   });
 }
 

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/vector_math_test.cpp"
 #include <hwy/foreach_target.h>
 
-#include "crenel/kernels/cpu/vector_math-inl.h"
+#include "crenel/kernels/cpu/vector_functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace crenel::cpu::HWY_NAMESPACE {
@@ -27,6 +27,10 @@ void map_values(std::string_view function, T* values, int64_t count) {
     if (function == "tanh") x = tanh(d, x);
     if (function == "sigmoid") x = sigmoid(d, x);
     if (function == "erf") x = erf(d, x);
+    if (function == "expm1") x = expm1(d, x);
+    if (function == "log1p") x = log1p(d, x);
+    if (function == "sin") x = sin(d, x);
+    if (function == "cos") x = cos(d, x);
     store_first(x, d, values + i, used);
   }
 }
@@ -117,6 +121,17 @@ TYPED_TEST(VectorMath, KeepsItsStatedErrorOverTheWholeRange) {
   expect_within<TypeParam>(3, "tanh", [](long double x) { return std::tanh(x); });
   expect_within<TypeParam>(3, "erf", [](long double x) { return std::erf(x); });
   expect_within<TypeParam>(3, "sigmoid", [](long double x) { return 1 / (1 + std::exp(-x)); });
+  expect_within<TypeParam>(3, "expm1", [](long double x) { return std::expm1(x); });
+  expect_within<TypeParam>(2.5, "log1p", [](long double x) { return std::log1p(x); });
+}
+
+TYPED_TEST(VectorMath, SineAndCosineKeepTheirErrorAtTheirZerosAndForHugeAngles) {
+  std::vector<TypeParam> angles = arguments<TypeParam>();
+  for (int k = 1; k < 30000; ++k) angles.push_back(k * std::numbers::pi_v<long double> / 2);
+  expect_within<TypeParam>(
+      3, "sin", [](long double x) { return std::sin(x); }, angles);
+  expect_within<TypeParam>(
+      3, "cos", [](long double x) { return std::cos(x); }, angles);
 }
 
 TYPED_TEST(VectorMath, ExpNonpositiveFlushesToZeroAndKeepsNaN) {

@@ -23,6 +23,9 @@ struct PointwiseLoop {
 /// Hot ops on float32 and float64, for this CPU's instruction set.
 PointwiseLoop vector_loop(PointwiseOp op, DType compute);
 
+/// The part of `vector_loop` that is built apart, so that the two files compile side by side.
+PointwiseLoop activation_loop(PointwiseOp op, DType compute);
+
 /// All that `vector_loop` lacks.
 PointwiseLoop scalar_loop(PointwiseOp op, DType compute);
 

@@ -189,8 +189,8 @@ PointwiseLoop scalar_loop(PointwiseOp op, DType compute) {
     UNARY(log2, kReal | kComplex, logarithm_base_2(x));
     UNARY(log10, kReal | kComplex, std::log10(x));
     UNARY(log1p, kComplex, complex_log1p(x));
-    UNARY(sin, kReal | kComplex, std::sin(x));
-    UNARY(cos, kReal | kComplex, std::cos(x));
+    UNARY(sin, kComplex, std::sin(x));
+    UNARY(cos, kComplex, std::cos(x));
     UNARY(tan, kReal | kComplex, std::tan(x));
     UNARY(sinh, kReal | kComplex, std::sinh(x));
     UNARY(cosh, kReal | kComplex, std::cosh(x));

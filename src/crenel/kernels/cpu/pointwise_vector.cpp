@@ -1,58 +1,15 @@
 // The float32 and float64 formulas of the ops whose speed matters, for each instruction set.
-#include <utility>
-
 #include "crenel/kernels/cpu/pointwise_loop.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "crenel/kernels/cpu/pointwise_vector.cpp"
 #include <hwy/foreach_target.h>
 
-#include "crenel/kernels/cpu/vector_functions-inl.h"
+#include "crenel/kernels/cpu/pointwise_vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace crenel::cpu::HWY_NAMESPACE {
 namespace {
-
-// Grains: for ops that wait for memory, and for those that wait for arithmetic.
-constexpr int32_t kLight = 32768;
-constexpr int32_t kHeavy = 8192;
-
-template <class T, class Formula, size_t... kInputs>
-HWY_INLINE void run_with(const Block& block, std::index_sequence<kInputs...>) {
-  const hn::ScalableTag<T> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  const int64_t rest = block.columns % kLanes;
-  const int64_t whole = block.columns - rest;
-  const int64_t steps[] = {block.planes[kInputs + 1].column_stride * kLanes...};
-  // A broadcast input is one vector that is read again and again, so one loop serves all cases.
-  HWY_ALIGN T repeated[sizeof...(kInputs)][kLanes];
-  const auto start = [&](size_t k, int64_t row) HWY_ATTR -> const T* {
-    const T* first = block.planes[k + 1].row<T>(row);
-    if (steps[k] != 0) return first;
-    hn::Store(hn::Set(d, *first), d, repeated[k]);
-    return repeated[k];
-  };
-  for (int64_t row = 0; row < block.rows; ++row) {
-    T* out = block.planes[0].row<T>(row);
-    const T* inputs[] = {start(kInputs, row)...};
-    for (const T* end = out + whole; out != end; out += kLanes) {
-      hn::StoreU(Formula()(hn::LoadU(d, inputs[kInputs])...), d, out);
-      ((inputs[kInputs] += steps[kInputs]), ...);
-    }
-    if (rest > 0) store_first(Formula()(load_first(d, inputs[kInputs], rest)...), d, out, rest);
-  }
-}
-
-template <class T, class Formula, size_t kArity>
-HWY_FLATTEN void run(const Block& block) {
-  run_with<T, Formula>(block, std::make_index_sequence<kArity>());
-}
-
-template <size_t kArity, class Formula>
-PointwiseLoop loop(DType compute, int32_t grain, Formula /*formula*/) {
-  if (compute == DType::Float32) return {run<float, Formula, kArity>, grain};
-  return {run<double, Formula, kArity>, grain / 2};
-}
 
 template <class D>
 HWY_INLINE hn::Vec<D> one_if(D d, hn::Mask<D> mask) {
@@ -95,53 +52,6 @@ HWY_INLINE V interpolate(D d, V a, V b, V weight) {
                     hn::IfThenElse(from_a, a, b));
 }
 
-/// f(x) for an f with f(x) + f(-x) = 1, from f(-|x|), which is small and so can be accurate.
-template <class D, class V>
-HWY_INLINE V mirrored(D d, V x, V on_the_left) {
-  return hn::IfNegativeThenElse(x, on_the_left, splat(d, 1) - on_the_left);
-}
-
-/// The relative error is at most about (10 + x^2) epsilon, until the result underflows.
-template <class D, class V>
-HWY_INLINE V gelu(D d, V x) {
-  const V a = at_most(hn::Abs(x), splat(d, kBellEnd<D>));
-  return x * mirrored(d, x, bell(d, a) * tail_over_bell(d, a));
-}
-
-template <class D, class V>
-HWY_INLINE V gelu_slope(D d, V x) {
-  const V a = at_most(hn::Abs(x), splat(d, kBellEnd<D>));
-  const V peak_density = splat(d, std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-  return mirrored(d, x, bell(d, a) * hn::NegMulAdd(hn::Abs(x), peak_density, tail_over_bell(d, a)));
-}
-
-// (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel. Here 2 u = kLinear x + kCubic x^3.
-constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr double kCubic = 0.044715 * kLinear;
-
-template <class D, class V>
-HWY_INLINE V gelu_tanh_gate(D d, V x) {
-  return sigmoid(d, x * polynomial(d, x * x, kLinear, kCubic));
-}
-
-template <class D, class V>
-HWY_INLINE V gelu_tanh_slope(D d, V x) {
-  const V gate = gelu_tanh_gate(d, hn::Neg(hn::Abs(x)));
-  const V inner_slope = polynomial(d, x * x, kLinear, 3 * kCubic);
-  return mirrored(d, x, hn::NegMulAdd(hn::Abs(x) * gate * (splat(d, 1) - gate), inner_slope, gate));
-}
-
-// A formula sees its operands, x or a, b and c, and their tag d.
-#define CRENEL_FORMULA(name, grain, arity, parameters, ...)              \
-  case PointwiseOp::name:                                                \
-    return loop<arity>(compute, grain, []<class V> parameters HWY_ATTR { \
-      [[maybe_unused]] const hn::DFromV<V> d;                            \
-      return __VA_ARGS__;                                                \
-    })
-#define UNARY(name, grain, ...) CRENEL_FORMULA(name, grain, 1, (V x), __VA_ARGS__)
-#define BINARY(name, grain, ...) CRENEL_FORMULA(name, grain, 2, (V a, V b), __VA_ARGS__)
-#define TERNARY(name, grain, ...) CRENEL_FORMULA(name, grain, 3, (V a, V b, V c), __VA_ARGS__)
-
 PointwiseLoop find_loop(PointwiseOp op, DType compute) {
   if (op == PointwiseOp::clamp_min) op = PointwiseOp::maximum;
   if (op == PointwiseOp::clamp_max) op = PointwiseOp::minimum;
@@ -165,12 +75,9 @@ PointwiseLoop find_loop(PointwiseOp op, DType compute) {
     UNARY(log, kHeavy, log(d, x));
     UNARY(expm1, kHeavy, expm1(d, x));
     UNARY(log1p, kHeavy, log1p(d, x));
-    UNARY(tanh, kHeavy, tanh(d, x));
-    UNARY(sigmoid, kHeavy, sigmoid(d, x));
+    UNARY(sin, kHeavy, sin(d, x));
+    UNARY(cos, kHeavy, cos(d, x));
     UNARY(erf, kHeavy, erf(d, x));
-    UNARY(relu, kLight, at_least(x, hn::Zero(d)));
-    UNARY(gelu, kHeavy, gelu(d, x));
-    UNARY(gelu_tanh, kHeavy, x * gelu_tanh_gate(d, x));
     UNARY(isnan, kLight, one_if(d, hn::IsNaN(x)));
     UNARY(isinf, kLight, one_if(d, hn::IsInf(x)));
     UNARY(isfinite, kLight, one_if(d, hn::IsFinite(x)));
@@ -196,11 +103,6 @@ PointwiseLoop find_loop(PointwiseOp op, DType compute) {
     BINARY(le, kLight, one_if(d, a <= b));
     BINARY(gt, kLight, one_if(d, a > b));
     BINARY(ge, kLight, one_if(d, a >= b));
-    BINARY(relu_backward, kLight, hn::IfThenZeroElse(b <= hn::Zero(d), a));
-    BINARY(tanh_backward, kLight, a * hn::NegMulAdd(b, b, splat(d, 1)));
-    BINARY(sigmoid_backward, kLight, a * (splat(d, 1) - b) * b);
-    BINARY(gelu_backward, kHeavy, a * gelu_slope(d, b));
-    BINARY(gelu_tanh_backward, kHeavy, a * gelu_tanh_slope(d, b));
 
     TERNARY(add_scaled, kLight, hn::MulAdd(b, c, a));
     TERNARY(clamp, kLight, minimum(maximum(a, b), c));
@@ -222,7 +124,8 @@ namespace crenel::cpu {
 HWY_EXPORT(find_loop);
 
 PointwiseLoop vector_loop(PointwiseOp op, DType compute) {
-  return HWY_DYNAMIC_DISPATCH(find_loop)(op, compute);
+  const PointwiseLoop loop = HWY_DYNAMIC_DISPATCH(find_loop)(op, compute);
+  return loop.run != nullptr ? loop : activation_loop(op, compute);
 }
 
 }  // namespace crenel::cpu

@@ -7,6 +7,10 @@
 #define CRENEL_VECTOR_FUNCTIONS_INL_H
 #endif
 
+#include <hwy/contrib/math/math-inl.h>
+
+#include <cmath>
+
 #include "crenel/kernels/cpu/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,6 +38,40 @@ HWY_INLINE V log1p(D d, V x) {
   const V correction = (x - (sum - one)) / sum;
   const V result = log(d, sum) + hn::IfThenZeroElse(hn::IsNaN(correction), correction);
   return hn::IfThenElse(sum == one, x, result);
+}
+
+namespace math_detail {
+
+/// Highway reduces angles accurately only up to here.
+inline constexpr double kLargestAngle = 39000;
+
+/// `near`, but with `function` of x in the lanes where x is too large an angle, or is not finite.
+template <class D, class V>
+HWY_INLINE V with_large_angles(D d, V x, V near, double (*function)(double)) {
+  if (HWY_LIKELY(hn::AllTrue(d, hn::Abs(x) <= splat(d, kLargestAngle)))) return near;
+  hn::TFromD<D> angles[hn::MaxLanes(D())];
+  hn::TFromD<D> results[hn::MaxLanes(D())];
+  hn::StoreU(x, d, angles);
+  hn::StoreU(near, d, results);
+  for (size_t i = 0; i < hn::MaxLanes(d); ++i) {
+    if (!(std::abs(angles[i]) <= kLargestAngle)) results[i] = function(angles[i]);
+  }
+  return hn::LoadU(d, results);
+}
+
+}  // namespace math_detail
+
+/// Within 3 ULP.
+template <class D, class V>
+HWY_INLINE V sin(D d, V x) {
+  const V near = hn::IfThenElse(x == hn::Zero(d), x, hn::Sin(d, x));  // Highway drops -0's sign.
+  return math_detail::with_large_angles(d, x, near, std::sin);
+}
+
+/// Within 3 ULP.
+template <class D, class V>
+HWY_INLINE V cos(D d, V x) {
+  return math_detail::with_large_angles(d, x, hn::Cos(d, x), std::cos);
 }
 
 }  // namespace crenel::cpu::HWY_NAMESPACE
