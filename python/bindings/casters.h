@@ -71,8 +71,12 @@ struct Sizes {
   /// The shape, once it is known to have no ragged size.
   const Shape& dense() const;
 
+  /// The lengths of the ragged size at `dim`.
+  const Ref<const Segments>& segments_at(int64_t dim) const;
+
   Shape shape;
   Ref<const Segments> segments;
+  Ref<const Segments> second_segments = nullptr;  // Of a pair's last dim.
 };
 
 Sizes sizes_of(const Tensor& tensor);

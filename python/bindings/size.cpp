@@ -1,3 +1,4 @@
+#include "crenel/tensor/ragged_pair.h"
 #include "module.h"
 
 namespace crenel::python {
@@ -47,8 +48,7 @@ void check_same_lengths(const Ref<const Segments>& given, const Ref<const Segmen
 bool load_size(nb::handle item, Sizes& sizes) {
   if (!PyLong_CheckExact(item.ptr()) && nb::isinstance<RaggedSize>(item)) {
     const Ref<const Segments>& segments = nb::cast<const RaggedSize&>(item).segments;
-    if (sizes.segments) check_same_lengths(segments, sizes.segments);
-    sizes.segments = segments;
+    (sizes.segments ? sizes.second_segments : sizes.segments) = segments;
     sizes.shape.push_back(kRagged);
     return true;
   }
@@ -59,10 +59,12 @@ bool load_size(nb::handle item, Sizes& sizes) {
   return true;
 }
 
-nb::object tuple_of(const Shape& shape, const Ref<const Segments>& segments) {
+nb::object tuple_of(const Sizes& sizes) {
+  const Shape& shape = sizes.shape;
   nb::object tuple = checked(PyTuple_New(shape.size()));
   for (int64_t i = 0; i < shape.size(); ++i) {
-    PyTuple_SET_ITEM(tuple.ptr(), i, size_to_python(shape[i], segments).release().ptr());
+    PyTuple_SET_ITEM(tuple.ptr(), i,
+                     size_to_python(shape[i], sizes.segments_at(i)).release().ptr());
   }
   return tuple;
 }
@@ -73,8 +75,15 @@ const Shape& Sizes::like(const Tensor& input) const {
   if (!segments) return shape;
   CRENEL_CHECK(input.is_jagged(), RuntimeError, "the shape ", shape,
                " has a ragged size, but the tensor of shape ", input.shape(), " is not jagged.");
-  check_same_lengths(segments, ragged_of(input).segments());
+  const Sizes own = sizes_of(input);
+  check_same_lengths(segments, own.segments);
+  if (second_segments && own.second_segments)
+    check_same_lengths(second_segments, own.second_segments);
   return shape;
+}
+
+const Ref<const Segments>& Sizes::segments_at(int64_t dim) const {
+  return second_segments && dim == shape.size() - 1 ? second_segments : segments;
 }
 
 const Shape& Sizes::dense() const {
@@ -83,6 +92,7 @@ const Shape& Sizes::dense() const {
 }
 
 Sizes sizes_of(const Tensor& tensor) {
+  if (is_pair(tensor)) return {tensor.shape(), pair_of(tensor).rows(), pair_of(tensor).columns()};
   return {tensor.shape(), tensor.is_jagged() ? ragged_of(tensor).segments() : nullptr};
 }
 
@@ -114,10 +124,10 @@ nb::object size_to_python(int64_t size, const Ref<const Segments>& segments) {
   return size == kRagged ? nb::cast(RaggedSize{segments}) : checked(PyLong_FromLongLong(size));
 }
 
-nb::object to_python(const Shape& shape) { return tuple_of(shape, nullptr); }
+nb::object to_python(const Shape& shape) { return tuple_of({shape, nullptr}); }
 
 nb::object to_python(const Sizes& sizes) {
-  return checked(as_size(tuple_of(sizes.shape, sizes.segments).release().ptr()));
+  return checked(as_size(tuple_of(sizes).release().ptr()));
 }
 
 void bind_size(nb::module_& module) {

@@ -35,7 +35,8 @@ int64_t existing_dim(const Tensor& tensor, int64_t dim) {
 
 Integer size_along(const Tensor& tensor, int64_t dim) {
   const Sizes sizes = sizes_of(tensor);
-  return size_to_python(sizes.shape[existing_dim(tensor, dim)], sizes.segments);
+  dim = existing_dim(tensor, dim);
+  return size_to_python(sizes.shape[dim], sizes.segments_at(dim));
 }
 
 Tensor reversed_dims(const Tensor& tensor) {

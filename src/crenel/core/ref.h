@@ -52,9 +52,10 @@ class Ref {
   explicit operator bool() const { return object_ != nullptr; }
   bool operator==(const Ref& other) const { return object_ == other.object_; }
 
-  bool unique() const {
-    return object_ != nullptr && object_->owners_.load(std::memory_order_acquire) == 1;
+  int64_t owners() const {
+    return object_ == nullptr ? 0 : object_->owners_.load(std::memory_order_acquire);
   }
+  bool unique() const { return owners() == 1; }
 
  private:
   template <class U>

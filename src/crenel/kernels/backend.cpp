@@ -23,6 +23,7 @@ const Backend& backend_for(Device /*device*/) {
       .take_rows = cpu::take_rows,
       .add_rows = cpu::add_rows,
       .matmul = cpu::matmul,
+      .matmul_list = cpu::matmul_list,
       .softmax = cpu::softmax,
       .softmax_backward = cpu::softmax_backward,
       .layer_norm = cpu::layer_norm,

@@ -20,6 +20,13 @@ struct Epilogue {
   Array addend;  // Optional; broadcasts to the output, as a bias does.
 };
 
+/// out = a @ b, for one matrix each. `out` is contiguous.
+struct MatrixProduct {
+  Array a;
+  Array b;
+  Array out;
+};
+
 /// Attention within segments. Queries [query_offsets[s], query_offsets[s + 1]) see only keys
 /// [key_offsets[s], key_offsets[s + 1]). A dense batch is one segment in each of G groups.
 struct AttentionInputs {
@@ -110,6 +117,9 @@ using AddRows = void(const Array& rows, const Array& ids, const Array& out);
 /// arrays have one dtype, any but bool.
 using Matmul = void(const Array& a, const Array& b, const Epilogue& epilogue, const Array& out);
 
+/// Products of different sizes.
+using MatmulList = void(std::span<const MatrixProduct> products);
+
 /// Softmax or its logarithm over each row of floating [R, C]. `out` is contiguous.
 using Softmax = void(bool log, const Array& input, const Array& out);
 using SoftmaxBackward = void(bool log, const Array& grad, const Array& result, const Array& out);
@@ -167,6 +177,7 @@ struct IndexKernels;
 struct LinalgKernels;
 struct OrderKernels;
 struct SamplingKernels;
+struct SegmentKernels;
 struct WindowKernels;
 
 /// All that a device must supply. Nothing above this layer touches an element.
@@ -184,6 +195,7 @@ struct Backend {
   kernel::TakeRows* take_rows;
   kernel::AddRows* add_rows;
   kernel::Matmul* matmul;
+  kernel::MatmulList* matmul_list;
   kernel::Softmax* softmax;
   kernel::SoftmaxBackward* softmax_backward;
   kernel::LayerNorm* layer_norm;
@@ -201,6 +213,7 @@ struct Backend {
   const LinalgKernels* linalg = nullptr;
   const OrderKernels* order = nullptr;
   const SamplingKernels* sampling = nullptr;
+  const SegmentKernels* segments = nullptr;
   const WindowKernels* windows = nullptr;
 };
 

@@ -8,9 +8,13 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/factories.h"
+#include "crenel/ops/indexing.h"
 #include "crenel/ops/lift/packing.h"
+#include "crenel/ops/lift/pair.h"
+#include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/random.h"
+#include "crenel/ops/views.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/shape.h"
 
@@ -37,7 +41,6 @@ Tensor grouped(const Tensor& tensor, const Shape& groups, int64_t heads) {
 }
 
 Tensor as_bias(const Tensor& mask, const Tensor& query, const Shape& scores) {
-  check_dense("attn_mask", mask);
   CRENEL_CHECK(broadcasts_to(mask.shape(), scores), RuntimeError, "attn_mask, of shape ",
                mask.shape(), ", does not broadcast to the scores' shape ", scores, ".");
   if (mask.dtype() == DType::Bool) {
@@ -48,20 +51,54 @@ Tensor as_bias(const Tensor& mask, const Tensor& query, const Shape& scores) {
   return to(mask, query.dtype());
 }
 
-/// Dense operands [..., H, T, D], whose leading dims broadcast.
-Tensor attend_within(const Tensor& query, const Tensor& key, const Tensor& value,
-                     const Tensor& query_offsets, const Tensor& key_offsets,
-                     const AttentionOptions& options) {
+/// The result's number of heads.
+int64_t checked_heads(const Tensor& query, const Tensor& key, const Tensor& value,
+                      bool enable_gqa) {
   int64_t heads = head_count(query);
   for (const Tensor* other : {&key, &value}) {
-    if (heads == 1 && !options.enable_gqa) heads = head_count(*other);
+    if (heads == 1 && !enable_gqa) heads = head_count(*other);
     const int64_t count = head_count(*other);
     CRENEL_CHECK(
-        count == heads || count == 1 || (options.enable_gqa && count > 0 && heads % count == 0),
+        count == heads || count == 1 || (enable_gqa && count > 0 && heads % count == 0),
         RuntimeError, heads, " query heads cannot use ", count,
         " key or value heads. The counts must be equal or, with enable_gqa, the first a multiple "
         "of the second.");
   }
+  return heads;
+}
+
+double scale_for(const Tensor& query, const AttentionOptions& options) {
+  return options.scale.value_or(
+      1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1))));
+}
+
+/// Such a mask is as large as the weights, so they are computed whole too, and packed.
+Tensor attend_with_jagged_mask(const Tensor& query, const Tensor& key, const Tensor& value,
+                               const AttentionOptions& options) {
+  const int64_t heads = checked_heads(query, key, value, options.enable_gqa);
+  const DType wide = widened(query.dtype());
+  const auto per_head = [&](const Tensor& tensor) {
+    const int64_t own = head_count(tensor);
+    if (own == heads || own == 1) return to(tensor, wide);
+    return index_select(to(tensor, wide), -3, floor_divide(arange(0, heads), heads / own));
+  };
+  Tensor scores =
+      matmul(to(query, wide) * scale_for(query, options), transpose(per_head(key), -2, -1));
+  scores = scores + as_bias(options.attn_mask, query, scores.shape());
+  if (options.is_causal) {
+    const Tensor seen =
+        ge(positions_along(scores, scores.dim() - 2), positions_along(scores, scores.dim() - 1));
+    scores = where(seen, scores, -std::numeric_limits<double>::infinity());
+  }
+  return to(matmul(dropout(attention_weights(scores), options.dropout_p), per_head(value)),
+            query.dtype());
+}
+
+/// Dense operands [..., H, T, D], whose leading dims broadcast.
+Tensor attend_within(const Tensor& query, const Tensor& key, const Tensor& value,
+                     const Tensor& query_offsets, const Tensor& key_offsets,
+                     const AttentionOptions& options) {
+  const int64_t heads = checked_heads(query, key, value, options.enable_gqa);
   const int64_t key_heads = head_count(key) == head_count(value) ? head_count(key) : heads;
   const Shape groups =
       broadcast_shapes(group_shape(query), broadcast_shapes(group_shape(key), group_shape(value)));
@@ -83,8 +120,7 @@ Tensor attend_within(const Tensor& query, const Tensor& key, const Tensor& value
   }
   if (options.dropout_p > 0)
     operands.dropout_keys = next_random_keys({numel(groups), heads}, query.device());
-  const double scale = options.scale.value_or(
-      1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1))));
+  const double scale = scale_for(query, options);
   return prim::reshape(attend(operands, {scale, options.dropout_p, options.is_causal}),
                        joined(queries, {value.size(-1)}));
 }
@@ -127,10 +163,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                "the ragged dim must be the second to last, as after transpose(1, 2)");
   check_shapes(query.dim() == key.dim() && key.dim() == value.dim() && query.size(0) == key.size(0),
                "all must have the same number of dims and of components");
-  CRENEL_CHECK(!options.attn_mask.defined(), NotImplementedError,
-               "attn_mask is not supported with jagged input, which needs no padding mask. "
-               "is_causal works.");
   check_same_lengths(ragged_of(key), ragged_of(value));
+  if (mask.defined()) return attend_with_jagged_mask(query, key, value, options);
   const Packed queries = pack(query);
   const Packed keys = pack(key);
   return queries.wrap(attend_within(queries.values, keys.values, pack(value).values,

@@ -7,7 +7,8 @@
 namespace crenel {
 
 struct AttentionOptions {
-  /// Optional, for dense input: true where a key is seen, or floats to add to the scores.
+  /// Optional: true where a key is seen, or floats to add to the scores. For jagged input it
+  /// broadcasts to [B, H, j1, j2], and memory then follows that size.
   Tensor attn_mask;
   double dropout_p = 0;
   bool is_causal = false;

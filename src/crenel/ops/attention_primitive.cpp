@@ -65,14 +65,6 @@ struct DropoutFactors final : Constant {
   DType dtype;
 };
 
-/// Softmax over the last dim, giving zeros where every score is -inf.
-Tensor weights_of(const Tensor& scores) {
-  if (scores.size(-1) == 0) return scores;
-  const Tensor blind =
-      eq(amax(detach(scores), {-1}, true), -std::numeric_limits<double>::infinity());
-  return where(blind, 0, softmax(where(blind, 0, scores), -1));
-}
-
 /// To (result, statistics).
 struct Attention final : Fused {
   explicit Attention(const AttentionSettings& settings) : settings(settings) {}
@@ -129,7 +121,7 @@ struct Attention final : Fused {
           ge(prim::reshape(arange(0, queries.length), {queries.length, 1}), arange(0, keys.length));
       scores = where(seen, scores, -std::numeric_limits<double>::infinity());
     }
-    Tensor weights = weights_of(scores);
+    Tensor weights = attention_weights(scores);
     if (settings.dropout > 0) {
       weights = weights * call<DropoutFactors>({in[kDropoutKeys]}, queries, keys.length,
                                                settings.dropout, dtype);
@@ -182,6 +174,11 @@ Cotangents Attention::vjp(const Saved& saved, Tensors& cotangents) const {
 }
 
 }  // namespace
+
+Tensor attention_weights(const Tensor& scores) {
+  const Tensor blind = eq(sum(ne(scores, -std::numeric_limits<double>::infinity()), {-1}, true), 0);
+  return where(blind, 0, softmax(where(blind, 0, scores), -1));
+}
 
 Tensor attend(const SegmentedAttention& operands, const AttentionSettings& settings) {
   return call<Attention>({operands.query, operands.key, operands.value, operands.query_offsets,

@@ -21,6 +21,9 @@ struct AttentionSettings {
   bool causal;
 };
 
+/// Softmax over the last dim, giving zeros where every score is -inf.
+Tensor attention_weights(const Tensor& scores);
+
 /// [G, H, Tq, Dv], laid out with the heads of one token together, as the next layer wants them.
 Tensor attend(const SegmentedAttention& operands, const AttentionSettings& settings);
 

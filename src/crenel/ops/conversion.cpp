@@ -9,7 +9,7 @@ namespace crenel {
 namespace {
 
 bool has_holes(const Tensor& input) {
-  return input.is_jagged() && ragged_of(input).segments()->has_holes();
+  return input.is_jagged() && !is_pair(input) && ragged_of(input).segments()->has_holes();
 }
 
 bool is_channels_last(MemoryFormat format) {

@@ -3,6 +3,7 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/factories.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/pair.h"
 #include "crenel/ops/lookup_view.h"
 #include "crenel/ops/pointwise.h"
 
@@ -67,15 +68,13 @@ Ref<const Diagonal> checked_diagonal(int64_t rank, int64_t offset, int64_t dim1,
 Tensor triangle(const Tensor& input, int64_t diagonal, bool upper) {
   CRENEL_CHECK(input.dim() >= 2, RuntimeError, "needs at least 2 dims, but the shape is ",
                input.shape(), ".");
-  return lift_trailing(input, 2, [&](const Tensor& matrices) {
-    if (matrices.numel() == 0) return clone(matrices);
-    const int64_t rows = matrices.size(-2);
-    const int64_t columns = matrices.size(-1);
-    const int64_t first = std::clamp(diagonal, -rows, columns);
-    const Tensor edge = ids_along(arange(first, first + rows), 0, 2);
-    const Tensor column = arange(0, columns);
-    return where(upper ? ge(column, edge) : le(column, edge), matrices, zeros({}, input.dtype()));
-  });
+  if (input.numel() == 0) return clone(input);
+  CRENEL_CHECK(!input.is_jagged() || input.dim() > 2, RuntimeError,
+               "the components of a jagged tensor of shape ", input.shape(), " are not matrices.");
+  const Tensor edge =
+      positions_along(input, input.dim() - 2) + std::clamp(diagonal, -input.numel(), input.numel());
+  const Tensor column = positions_along(input, input.dim() - 1);
+  return where(upper ? ge(column, edge) : le(column, edge), input, zeros({}, input.dtype()));
 }
 
 }  // namespace

@@ -2,8 +2,10 @@
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/derivatives.h"
+#include "crenel/ops/lift/contraction.h"
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/pointwise.h"
+#include "crenel/ops/views.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/shape.h"
 
@@ -89,7 +91,6 @@ struct Matmul final : Primitive {
 
 /// `inner` is the size of the dim of `other` that meets the input's last.
 void check_factors(const char* what, const Tensor& input, const Tensor& other, int64_t inner) {
-  check_dense(what, other);
   check_same_dtype(what, other, input);
   CRENEL_CHECK(input.dtype() != DType::Bool, RuntimeError,
                "bool tensors cannot be multiplied as matrices. "
@@ -124,7 +125,11 @@ Tensor add_product(const Tensor& input, const Tensor& left, const Tensor& right,
     if (is_integer(input.dtype())) return number.to_int();
     return is_complex(input.dtype()) ? number : number.real();
   };
-  return call<Matmul>({left, right, input}, false, converted(alpha), converted(beta));
+  if (!left.is_jagged() && !right.is_jagged()) {
+    return call<Matmul>({left, right, input}, false, converted(alpha), converted(beta));
+  }
+  const Tensor product = scaled(matmul(left, right), converted(alpha));
+  return beta == 0 ? product : add(product, input, converted(beta));
 }
 
 /// One product for all the rows of `input`, whatever dims they come in.
@@ -151,9 +156,13 @@ Tensor matmul(const Tensor& input, const Tensor& other) {
                "shapes are ",
                input.shape(), " and ", other.shape(), ". Use mul().");
   check_factors("other", input, other, other.size(other.dim() == 1 ? 0 : -2));
-  if (other.dim() <= 2) return rows_times(input, other, false);
+  if (other.dim() <= 2 && !other.is_jagged()) return rows_times(input, other, false);
+  if (input.is_jagged() || other.is_jagged()) {
+    const auto dense = [](const Tensor& left, const Tensor& right) { return matmul(left, right); };
+    if (input.dim() > 1) return lift_product(input, other, dense);
+    return squeeze(lift_product(unsqueeze(input, 0), other, dense), Dims{-2});
+  }
 
-  check_dense("with a batch of matrices, the input", input);
   const Shape left = input.dim() == 1 ? Shape{1, input.size(0)} : input.shape();
   const Shape right = other.shape();
   const Shape lead =
@@ -199,6 +208,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   CRENEL_CHECK(input.dim() > 0 && (weight.dim() == 1 || weight.dim() == 2), RuntimeError,
                "needs an input with a dim and a weight with one or two, but the shapes are ",
                input.shape(), " and ", weight.shape(), ".");
+  check_dense("the weight", weight);
   check_factors("the weight", input, weight, weight.size(-1));
   if (!bias.defined()) return rows_times(input, weight, true);
 

@@ -100,7 +100,7 @@ Tensor nested_tensor_from_jagged(const Tensor& values, const Tensor& offsets, co
 
 Tensor values(const Tensor& jagged) {
   const OpScope op("values");
-  segments_of(jagged);
+  if (!is_pair(jagged)) segments_of(jagged);
   return make_view(jagged, prim::reshape_view(jagged.array().shape()));
 }
 

@@ -5,6 +5,7 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/derivatives.h"
+#include "crenel/ops/factories.h"
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduction.h"
@@ -65,6 +66,11 @@ Tensor sum_over(const Tensor& input, const Dims& dims, bool keepdim, DType dtype
 /// How many elements go into each result, less `correction`: a number, or one per component.
 Operand reduced_count(const Tensor& input, const Dims& dims, const Tensor& result,
                       double correction = 0) {
+  if (is_pair(input)) {
+    const Tensor counts =
+        sum_over(ones_like(input, DType::Int64), dims, result.dim() == input.dim(), DType::Int64);
+    return to(clamp_min(to(counts, DType::Float64) - correction, 0), result.dtype());
+  }
   double count = 1;
   for (const int64_t dim : dims)
     count *= input.size(dim) == kRagged ? 1 : static_cast<double>(input.size(dim));

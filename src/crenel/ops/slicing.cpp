@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "crenel/ops/cutting.h"
+#include "crenel/ops/lift/pair.h"
 #include "crenel/tensor/prim/regions.h"
 
 namespace crenel {
@@ -11,7 +12,8 @@ namespace {
 /// `region.dim` is a dim of the tensor, and not of its values.
 Tensor view_region(const Tensor& input, Region region) {
   Ref<const Structure> structure = input.structure();
-  if (input.is_jagged() && region.drops_dim && region.dim < ragged_of(input).dim()) {
+  if (input.is_jagged() && !is_pair(input) && region.drops_dim &&
+      region.dim < ragged_of(input).dim()) {
     structure = moved_to(input, ragged_of(input).dim() - 1);
   }
   region.dim = regular_dim(input, region.dim);
@@ -41,6 +43,7 @@ Tensor select(const Tensor& input, int64_t dim, int64_t index) {
   CRENEL_CHECK(index >= -size && index < size, IndexError, "index ", index,
                " is out of range for dim ", dim, " of size ", size, ".");
   if (index < 0) index += size;
+  if (is_pair(input) && dim == 0) return pair_component(input, index);
   if (input.is_jagged() && dim == 0) {
     return make_view(input, prim::slice_view(component_region(ragged_of(input), index)));
   }

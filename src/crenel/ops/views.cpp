@@ -33,7 +33,9 @@ Shape complete_shape(const Tensor& input, Shape shape) {
   if (!shape.empty() && shape[0] == -1) shape[0] = input.size(0);
   if (!contains(shape, kRagged) && contains(shape, -1)) *std::ranges::find(shape, -1) = kRagged;
   if (!contains(shape, -1)) return shape;
-  const int64_t per_row = numel(without_dim(input.array().shape(), ragged_of(input).values_dim()));
+  const int64_t ragged_dim =
+      is_pair(input) ? input.array().dim() - 1 : ragged_of(input).values_dim();
+  const int64_t per_row = numel(without_dim(input.array().shape(), ragged_dim));
   return with_first(shape[0], infer_size(shape.slice(1), per_row));
 }
 

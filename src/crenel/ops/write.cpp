@@ -2,6 +2,7 @@
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/lift/packing.h"
+#include "crenel/ops/lift/pair.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/view.h"
 
@@ -12,6 +13,7 @@ void store(const Tensor& tensor, const Tensor& source) {
   CRENEL_CHECK(broadcasts_to(source.shape(), tensor.shape()), RuntimeError, "cannot write shape ",
                source.shape(), " to a tensor of shape ", tensor.shape(), ".");
   if (!tensor.is_jagged()) return write(tensor, source);
+  if (is_pair(tensor)) return write(tensor, align_to_pair(source, pair_of(tensor), tensor.dim()));
   const Tensor packed = align_operand(source, pack(tensor).ragged(), tensor.dim());
   write(tensor, unpack_into(packed, ragged_of(tensor), snapshot(tensor)));
 }

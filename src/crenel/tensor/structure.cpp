@@ -67,6 +67,12 @@ void describe(std::string& text, const Ref<const Segments>& segments) {
   text += segments->count() > kShown ? ", ...]" : "]";
 }
 
+const Ragged& ragged_of(const Tensor& jagged) {
+  CRENEL_CHECK(!is_pair(jagged), NotImplementedError, "a tensor with two ragged dims, of shape ",
+               jagged.shape(), ", is not supported here. Use the components from unbind().");
+  return static_cast<const Ragged&>(*jagged.structure());
+}
+
 Shape Ragged::shape(const Shape& values) const {
   return with_first(segments_->count(), with_size(values, values_dim(), kRagged));
 }
@@ -76,7 +82,7 @@ int64_t Ragged::numel(const Shape& values) const {
 }
 
 bool Ragged::same_placement(const Structure& other) const {
-  if (other.layout() != Layout::Jagged) return false;
+  if (other.ragged_dims() != 1) return false;
   const auto& ragged = static_cast<const Ragged&>(other);
   return dim_ == ragged.dim_ && segments_->same_placement(*ragged.segments_);
 }

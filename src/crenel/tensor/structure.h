@@ -11,6 +11,7 @@ namespace crenel {
 class Structure : public RefCounted {
  public:
   virtual Layout layout() const = 0;
+  virtual int64_t ragged_dims() const = 0;
   virtual Shape shape(const Shape& values) const = 0;
   virtual int64_t numel(const Shape& values) const = 0;
 
@@ -72,6 +73,7 @@ class Ragged final : public Structure {
   int64_t values_dim() const { return dim_ - 1; }
 
   Layout layout() const override { return Layout::Jagged; }
+  int64_t ragged_dims() const override { return 1; }
   Shape shape(const Shape& values) const override;
   int64_t numel(const Shape& values) const override;
   bool same_placement(const Structure& other) const override;
@@ -81,9 +83,12 @@ class Ragged final : public Structure {
   int64_t dim_;
 };
 
-/// The structure of a tensor that is known to be jagged.
-inline const Ragged& ragged_of(const Tensor& jagged) {
-  return static_cast<const Ragged&>(*jagged.structure());
+/// Whether it is jagged with two ragged dims. See `RaggedPair`.
+inline bool is_pair(const Tensor& tensor) {
+  return tensor.structure() && tensor.structure()->ragged_dims() == 2;
 }
+
+/// The structure of a tensor that is known to be jagged. Raises for a pair.
+const Ragged& ragged_of(const Tensor& jagged);
 
 }  // namespace crenel

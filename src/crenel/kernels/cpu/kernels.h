@@ -18,6 +18,7 @@ kernel::SegmentRepeat segment_repeat;
 kernel::TakeRows take_rows;
 kernel::AddRows add_rows;
 kernel::Matmul matmul;
+kernel::MatmulList matmul_list;
 kernel::Softmax softmax;
 kernel::SoftmaxBackward softmax_backward;
 kernel::LayerNorm layer_norm;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "crenel/ops/lift/pair.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/regions.h"
 #include "crenel/tensor/prim/shape.h"
@@ -36,10 +37,20 @@ Tensor per_component(const Packed& packed, int64_t dim, FunctionRef<Tensor(const
 }
 
 void check_batch_dim_stays(const Tensor& input, const Shape& shape) {
-  CRENEL_CHECK(std::ranges::count(shape, kRagged) == 1 && shape[0] == input.size(0), RuntimeError,
-               "a jagged tensor of shape ", input.shape(), " cannot take the shape ", shape,
+  CRENEL_CHECK(std::ranges::count(shape, kRagged) == input.structure()->ragged_dims() &&
+                   shape[0] == input.size(0),
+               RuntimeError, "a jagged tensor of shape ", input.shape(), " cannot take the shape ",
+               shape,
                ": its batch dim must stay first, and its ragged dim must stay whole. Use values() "
                "for the components end to end.");
+}
+
+/// A pair's views change only the dims between its first and its last two.
+LiftedView with_middle_dims(const Tensor& pair, const Shape& shape) {
+  const int64_t end = shape.size() - 2;
+  CRENEL_CHECK(ragged_position(shape) == end, RuntimeError, "a tensor of shape ", pair.shape(),
+               " cannot take the shape ", shape, ": two ragged dims must stay last.");
+  return {joined(shape.slice(1, end), {pair.array().size(-1)}), pair.structure()};
 }
 
 }  // namespace
@@ -50,6 +61,14 @@ Tensor lift_pointwise(const Tensors& operands, FunctionRef<Tensor(const Tensors&
 
   Shape shape;
   for (const Tensor& operand : operands) shape = broadcast_shapes(shape, operand.shape());
+  if (std::ranges::count(shape, kRagged) > 1) {
+    const Ref<const Structure> pair = pair_structure(operands, shape);
+    Tensors values;
+    for (const Tensor& operand : operands) {
+      values.push_back(align_to_pair(operand, static_cast<const RaggedPair&>(*pair), shape.size()));
+    }
+    return Tensor(dense(values).value(), pair);
+  }
   CRENEL_CHECK(shape.size() == first->dim(), RuntimeError, "a jagged tensor of shape ",
                first->shape(), " cannot broadcast to ", shape,
                ", because its batch dim must stay first.");
@@ -74,6 +93,11 @@ Tensor lift_trailing(const Tensor& input, int64_t count, FunctionRef<Tensor(cons
 Tensor lift_along(const Tensor& input, int64_t dim,
                   FunctionRef<Tensor(const Tensor&, int64_t)> dense) {
   if (!input.is_jagged()) return dense(input, dim);
+  if (is_pair(input)) {
+    return along_pair(input, dim, [&](const Tensor& cut, int64_t along) {
+      return lift_along(cut, along, dense);
+    });
+  }
   CRENEL_CHECK(dim != 0, RuntimeError, "cannot work along dim 0 of a jagged tensor of shape ",
                input.shape(), ", because its components differ in length.");
   const Packed packed = pack(input);
@@ -85,6 +109,11 @@ Tensor lift_along(const Tensor& input, int64_t dim,
 Tensor lift_reduction(const Tensor& input, const Dims& dims, bool keepdim, DenseReduction dense,
                       std::optional<SegmentReduction> segmented) {
   if (!input.is_jagged()) return dense(input, dims, keepdim);
+  if (is_pair(input)) {
+    return reduce_pair(input, dims, keepdim, [&](const Tensor& cut, const Dims& over, bool keep) {
+      return lift_reduction(cut, over, keep, dense, segmented);
+    });
+  }
   const int64_t ragged_dim = ragged_of(input).dim();
   const bool over_ragged = contains(dims, ragged_dim);
   CRENEL_CHECK(over_ragged || !contains(dims, 0), RuntimeError,
@@ -115,9 +144,8 @@ Tensor lift_reduction(const Tensor& input, const Dims& dims, bool keepdim, Dense
 
 int64_t regular_dim(const Tensor& input, int64_t dim) {
   if (!input.is_jagged()) return dim;
-  CRENEL_CHECK(dim != 0 && dim != ragged_of(input).dim(), NotImplementedError, "dim ", dim,
-               " is the ", dim == 0 ? "batch" : "ragged", " dim of a jagged tensor of shape ",
-               input.shape(),
+  CRENEL_CHECK(dim != 0 && input.size(dim) != kRagged, NotImplementedError, "dim ", dim, " is the ",
+               dim == 0 ? "batch" : "ragged", " dim of a jagged tensor of shape ", input.shape(),
                ", and this op takes only the others. Use the components from unbind().");
   return dim - 1;
 }
@@ -125,6 +153,14 @@ int64_t regular_dim(const Tensor& input, int64_t dim) {
 LiftedView lift_reshape(const Tensor& input, const Shape& shape) {
   if (!input.is_jagged()) return {shape, nullptr};
   check_batch_dim_stays(input, shape);
+  if (is_pair(input)) {
+    const LiftedView view = with_middle_dims(input, shape);
+    CRENEL_CHECK(checked_numel(shape.slice(1, shape.size() - 2)) ==
+                     numel(input.shape().slice(1, input.dim() - 2)),
+                 RuntimeError, "a tensor of shape ", input.shape(), " cannot take the shape ",
+                 shape, ".");
+    return view;
+  }
   const Shape old = input.shape();
   const int64_t from = ragged_of(input).dim();
   const int64_t to = ragged_position(shape);
@@ -141,6 +177,7 @@ LiftedView lift_expand(const Tensor& input, const Shape& shape) {
   CRENEL_CHECK(shape.size() == input.dim(), RuntimeError, "a jagged tensor of shape ",
                input.shape(), " cannot gain leading dims, as in ", shape,
                ", because its batch dim must stay first.");
+  if (is_pair(input)) return with_middle_dims(input, shape);
   const Ragged& ragged = ragged_of(input);
   return {with_size(shape, ragged.dim(), ragged.segments()->rows()).slice(1), input.structure()};
 }
@@ -149,6 +186,15 @@ LiftedView lift_permute(const Tensor& input, const Dims& order) {
   if (!input.is_jagged()) return {order, nullptr};
   CRENEL_CHECK(order[0] == 0, RuntimeError, "the batch dim of a jagged tensor of shape ",
                input.shape(), " must stay first, but the order asked for is ", order, ".");
+  if (is_pair(input)) {
+    const int64_t first = order.size() - 2;
+    CRENEL_CHECK(std::min(order[first], order[first + 1]) == first, RuntimeError,
+                 "the two ragged dims of a tensor of shape ", input.shape(),
+                 " must stay last, but the order asked for is ", order, ".");
+    const bool swaps = order[first] != first;
+    return {unshifted(with_size(order.slice(0, first + 1), first, first)),
+            swaps ? Ref<const Structure>(pair_of(input).transposed()) : input.structure()};
+  }
   const int64_t ragged_dim = std::ranges::find(order, ragged_of(input).dim()) - order.begin();
   return {unshifted(order), moved_to(input, ragged_dim)};
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "crenel/ops/lift/pair.h"
 #include "crenel/ops/segments.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/arithmetic.h"
@@ -79,6 +80,7 @@ Tensor values_like(const char* what, const Tensor& tensor, const Tensor& like) {
   CRENEL_CHECK(tensor.shape() == like.shape(), RuntimeError, what, " has shape ", tensor.shape(),
                ", but belongs to a tensor of shape ", like.shape(), ".");
   if (!like.is_jagged()) return snapshot(tensor);
+  if (is_pair(like)) return align_to_pair(tensor, pair_of(like), like.dim());
   check_same_lengths(ragged_of(like), ragged_of(tensor));
   return spread_over_holes(pack(tensor).values, ragged_of(like));
 }
