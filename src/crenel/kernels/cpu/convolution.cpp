@@ -143,16 +143,17 @@ void correlate_phases(const Array& output, const Array& weight, const Array& bia
                       int axis, const Array& out) {
   if (axis == 3) return correlate<T>(output, weight, bias, axes, out);
   const Axis whole = axes[axis];
-  const int64_t period = whole.stride / std::gcd(whole.stride, whole.dilation);
+  const int64_t common = std::gcd(whole.stride, whole.dilation);
+  const int64_t period = whole.stride / common;
   for (int64_t tap = 0; tap < std::min(period, whole.taps); ++tap) {
-    const int64_t met = tap * whole.dilation - whole.padding;
+    const int64_t met = whole.met_by(0, tap);
     const int64_t first = (met % whole.stride + whole.stride) % whole.stride;
     if (first >= whole.inputs) continue;
     axes[axis] = {.inputs = whole.outputs,
                   .outputs = gemm::ceil_div(whole.inputs - first, whole.stride),
                   .taps = gemm::ceil_div(whole.taps - tap, period),
                   .stride = 1,
-                  .dilation = -whole.dilation * period / whole.stride,
+                  .dilation = -whole.dilation / common,
                   .padding = (met - first) / whole.stride};
     correlate_phases<T>(output, weight.slice(3 + axis, tap, axes[axis].taps, period), bias, axes,
                         axis + 1, out.slice(3 + axis, first, axes[axis].outputs, whole.stride));

@@ -1,5 +1,7 @@
 #include "crenel/kernels/cpu/convolution_loops.h"
 
+#include <span>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "crenel/kernels/cpu/convolution_loops.cpp"
 #include <hwy/foreach_target.h>
@@ -29,11 +31,12 @@ HWY_INLINE void write_zeros(int64_t count, T* target) {
 }
 
 template <class T>
-HWY_INLINE void write_run(const T* source, int64_t step, int64_t count, T* target) {
+HWY_INLINE void write_run(const T* source, int64_t ahead, int64_t step, int64_t count, T* target) {
   const tile::Tag<T> d;
   int64_t i = 0;
   if (step == 1) {
     for (; i + kLanes<T> <= count; i += kLanes<T>) {
+      __builtin_prefetch(source + ahead + i);
       hn::StoreU(hn::LoadU(d, source + i), d, target + i);
     }
     if (i < count) hn::StoreU(load_first(d, source + i, count - i), d, target + i);
@@ -58,7 +61,7 @@ HWY_INLINE void write_run(const T* source, int64_t step, int64_t count, T* targe
 /// The outputs among `outputs` for which `tap` meets the input and not the padding.
 HWY_INLINE Range inside(const conv::Axis& axis, int64_t tap, Range outputs) {
   const auto first_at = [&](int64_t input) {
-    const int64_t distance = input + axis.padding - tap * axis.dilation;
+    const int64_t distance = input - axis.met_by(0, tap);
     const int64_t output = axis.stride == 1 ? distance : gemm::ceil_div(distance, axis.stride);
     return std::clamp(output, outputs.first, outputs.end());
   };
@@ -66,63 +69,79 @@ HWY_INLINE Range inside(const conv::Axis& axis, int64_t tap, Range outputs) {
   return {first, first_at(axis.inputs) - first};
 }
 
-/// `taps` are those along the depth, the height and the width.
-template <class T>
-HWY_INLINE void stage_plane(const conv::Axes& axes, const T* channel, const int64_t* strides,
-                            const conv::Box& box, const std::array<int64_t, 3>& taps, T* target) {
-  const auto input_at = [&](int axis, int64_t output) {
-    return output * axes[axis].stride + taps[axis] * axes[axis].dilation - axes[axis].padding;
-  };
-  const auto is_inside = [&](int axis, int64_t at) { return at >= 0 && at < axes[axis].inputs; };
-  const Range run = inside(axes[conv::kWidth], taps[conv::kWidth], box.width);
-  const int64_t before = run.first - box.width.first;
-  const int64_t after = box.width.end() - run.end();
-  const int64_t x = input_at(conv::kWidth, run.first);
-  for (int64_t row = box.height.first; row < box.height.end(); ++row) {
-    const int64_t y = input_at(conv::kHeight, row);
-    if (run.size == 0 || !is_inside(conv::kHeight, y)) {
-      write_zeros(box.pitch(), target);
-      target += box.pitch();
-      continue;
-    }
+/// For each line of a plane, where its row of the input starts in a channel, or kPadding.
+using Lines = SmallVector<int64_t, 128>;
+constexpr int64_t kPadding = -1;
+
+void find_lines(const conv::Plan& plan, const Array& input, const conv::Box& box, int64_t depth_tap,
+                int64_t height_tap, Lines& lines) {
+  const conv::Axis& depth = plan.staged_axes()[conv::kDepth];
+  const conv::Axis& height = plan.staged_axes()[conv::kHeight];
+  lines.resize((box.height.size + plan.halo()) * box.samples.size * box.depth.size);
+  int64_t* line = lines.data();
+  const int64_t* strides = input.strides().data();
+  for (int64_t row = box.height.first; row < box.height.end() + plan.halo(); ++row) {
+    const int64_t y = height.met_by(row, height_tap);
     for (int64_t n = box.samples.first; n < box.samples.end(); ++n) {
       for (int64_t slab = box.depth.first; slab < box.depth.end(); ++slab) {
-        const int64_t z = input_at(conv::kDepth, slab);
-        if (is_inside(conv::kDepth, z)) {
-          write_zeros(before, target);
-          write_run(channel + n * strides[0] + z * strides[3] + y * strides[4] + x,
-                    axes[conv::kWidth].stride, run.size, target + before);
-          write_zeros(after, target + before + run.size);
-        } else {
-          write_zeros(box.width.size, target);
-        }
-        target += box.width.size;
+        const int64_t z = depth.met_by(slab, depth_tap);
+        const bool is_inside = y >= 0 && y < height.inputs && z >= 0 && z < depth.inputs;
+        *line++ = is_inside ? n * strides[0] + z * strides[3] + y * strides[4] : kPadding;
       }
     }
+  }
+}
+
+/// What each line holds: `count` inputs, `step` apart from `first` on, between zeros.
+struct Line {
+  int64_t before;
+  int64_t count;
+  int64_t after;
+  int64_t first;
+  int64_t step;
+};
+
+/// kStep is the line's, or 0 for any. The next channel, `ahead` of this one, is fetched meanwhile.
+template <int kStep, class T>
+HWY_NOINLINE void stage_plane(const T* channel, int64_t ahead, std::span<const int64_t> starts,
+                              const Line line, T* target) {
+  const int64_t width = line.before + line.count + line.after;
+  for (const int64_t start : starts) {
+    if (start == kPadding) {
+      write_zeros(width, target);
+    } else {
+      const T* source = channel + start + line.first;
+      write_zeros(line.before, target);
+      write_run(source, ahead, kStep == 0 ? line.step : kStep, line.count, target + line.before);
+      write_zeros(line.after, target + width - line.after);
+    }
+    target += width;
   }
   write_zeros(1, target);
 }
 
 template <class T>
-void stage(const conv::Plan& plan, const Array& input, int64_t group, const conv::Box& outputs,
+void stage(const conv::Plan& plan, const Array& input, int64_t group, const conv::Box& box,
            Range planes, Rows<T> staged) {
-  // These are copies, which the compiler need not read again after each store.
-  const conv::Axes axes = plan.staged_axes();
-  int64_t strides[6];
-  std::copy_n(input.strides().data(), 6, strides);
-  conv::Box box = outputs;
-  box.height.size += plan.halo();
-
-  std::array<int64_t, 3> taps{};
-  int64_t channel = planes.first;
-  for (int axis = 2; axis >= 0; channel /= axes[axis--].taps)
-    taps[axis] = channel % axes[axis].taps;
-  const T* source = input.data<T>() + group * strides[1] + channel * strides[2];
-  for (int64_t plane = 0; plane < planes.size; ++plane) {
-    stage_plane(axes, source, strides, box, taps, staged[plane]);
-    int axis = 2;
-    for (; axis >= 0 && ++taps[axis] == axes[axis].taps; --axis) taps[axis] = 0;
-    if (axis < 0) source += strides[2];
+  const auto& [depth, height, width] = plan.staged_axes();
+  const int64_t taps = depth.taps * height.taps * width.taps;
+  const auto copy = width.stride == 1 ? stage_plane<1, T> : stage_plane<0, T>;
+  Lines lines;
+  for (int64_t first = 0; first < std::min(planes.size, taps); ++first) {
+    const int64_t tap = (planes.first + first) % taps;
+    const int64_t row = tap / width.taps;
+    const int64_t column = tap % width.taps;
+    if (first == 0 || column == 0) {
+      find_lines(plan, input, box, row / height.taps, row % height.taps, lines);
+    }
+    const Range run = inside(width, column, box.width);
+    const Line line{run.first - box.width.first, run.size, box.width.end() - run.end(),
+                    run.size > 0 ? width.met_by(run.first, column) : 0, width.stride};
+    const T* channel =
+        input.data<T>() + group * input.stride(1) + (planes.first + first) / taps * input.stride(2);
+    for (int64_t plane = first; plane < planes.size; plane += taps, channel += input.stride(2)) {
+      copy(channel, input.stride(2), {lines.begin(), lines.end()}, line, staged[plane]);
+    }
   }
 }
 

@@ -21,8 +21,12 @@
 // each input element three times and not nine.
 namespace crenel::cpu::conv {
 
-/// Tap t of output i meets input i * stride + t * dilation - padding. The last two may be negative.
+/// The dilation and the padding may be negative.
 struct Axis {
+  int64_t met_by(int64_t output, int64_t tap) const {
+    return output * stride + tap * dilation - padding;
+  }
+
   int64_t inputs;
   int64_t outputs;
   int64_t taps;
