@@ -19,6 +19,9 @@ void bind_activations(nb::module_& module);
 void bind_complex(nb::module_& module);
 void bind_dtype_tools(nb::module_& module);
 void bind_special(nb::module_& module);
+void bind_autograd(nb::module_& module);
+void bind_custom_function(nb::module_& module);
+void bind_func(nb::module_& module);
 
 namespace {
 
@@ -103,6 +106,9 @@ NB_MODULE(_C, module) {
   bind_search(module);
   bind_special(module);
   bind_transforms(module);
+  bind_autograd(module);
+  bind_custom_function(module);
+  bind_func(module);
   bind_views(module);
   bind_windows(module);
 }

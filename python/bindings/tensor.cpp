@@ -1,6 +1,7 @@
 #include <nanobind/stl/string.h>
 
 #include "crenel/ops/views.h"
+#include "crenel/tensor/set_data.h"
 #include "crenel/tensor/value.h"
 #include "define.h"
 #include "module.h"
@@ -102,14 +103,6 @@ void bind_kind(nb::module_& module, Class& type) {
       "_is_batched", [](const Tensor& x) { return is_batched(*x.value()); }, "tensor"_a);
 }
 
-/// `x.data += y` ends by assigning the tensor's own memory back to it.
-void set_data(const Tensor& tensor, const Tensor& data) {
-  CRENEL_CHECK(tensor.structure() == data.structure() && tensor.dtype() == data.dtype() &&
-                   tensor.array().is_same_view(data.array()),
-               NotImplementedError,
-               "data cannot be replaced. To overwrite the elements, use x.data.copy_(value).");
-}
-
 void bind_gradients(nb::module_& module, Class& type) {
   nb::class_<GradFn>(module, "_GradFn", "The step that backward takes first from a tensor.")
       .def(
@@ -124,7 +117,8 @@ void bind_gradients(nb::module_& module, Class& type) {
       "grad", [](const Tensor& self) { return std::optional(self.grad()); },
       [](const Tensor& self, const Tensor& grad) { self.set_grad(grad); },
       nb::for_setter("grad"_a.none()), "The sum of the gradients that backward has left, or None.");
-  type.def_prop_rw("data", detach, set_data, "The same memory, with no derivative.");
+  type.def_prop_rw("data", detach, set_data,
+                   "The same memory, with no derivative. Assign to replace it.");
   def_property(
       type, "is_leaf", "Whether no recorded op made it.",
       +[](const Tensor& x) { return x.is_leaf(); });

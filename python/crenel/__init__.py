@@ -6,6 +6,7 @@ import copyreg as _copyreg
 from crenel._C import *  # noqa: F403
 from crenel._C import __version__ as __version__
 from crenel._grad_mode import enable_grad as enable_grad
+from crenel._grad_mode import inference_mode as inference_mode
 from crenel._grad_mode import no_grad as no_grad
 from crenel._grad_mode import set_grad_enabled as set_grad_enabled
 from crenel._printing import set_printoptions as set_printoptions
@@ -18,6 +19,8 @@ from crenel import nested as nested
 from crenel import nn as nn
 from crenel import optim as optim
 from crenel import return_types as return_types
+from crenel import testing as testing
+from crenel import utils as utils
 from crenel.func import vmap as vmap
 
 for _type in (

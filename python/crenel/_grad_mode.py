@@ -12,21 +12,21 @@ from crenel import _C
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _call(enabled: bool, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    saved = _C._swap_grad_mode(enabled)
+def _call(mode: _GradMode, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    saved = mode._swap()
     try:
         return function(*args, **kwargs)
     finally:
-        _C._restore_grad_mode(saved)
+        mode._restore(saved)
 
 
-def _resume(enabled: bool, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+def _resume(mode: _GradMode, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
     """Run a generator's body in the mode, and its consumer outside it."""
     step: Callable[[Any], Any] = generator.send
     message: Any = None
     while True:
         try:
-            item = _call(enabled, step, message)
+            item = _call(mode, step, message)
         except StopIteration as stop:
             return stop.value
         try:
@@ -38,19 +38,25 @@ def _resume(enabled: bool, generator: Generator[Any, Any, Any]) -> Generator[Any
 class _GradMode:
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled
-        self._saved: list[int] = []
+        self._saved: list[Any] = []
 
     def __enter__(self) -> None:
-        self._saved.append(_C._swap_grad_mode(self._enabled))
+        self._saved.append(self._swap())
 
     def __exit__(self, *exception: object) -> None:
-        _C._restore_grad_mode(self._saved.pop())
+        self._restore(self._saved.pop())
+
+    def _swap(self) -> Any:
+        return _C._swap_grad_mode(self._enabled)
+
+    def _restore(self, saved: Any) -> None:
+        _C._restore_grad_mode(saved)
 
     def __call__(self, function: _Function) -> _Function:
         @functools.wraps(function)
         def in_mode(*args: Any, **kwargs: Any) -> Any:
-            result = _call(self._enabled, function, *args, **kwargs)
-            return _resume(self._enabled, result) if isinstance(result, GeneratorType) else result
+            result = _call(self, function, *args, **kwargs)
+            return _resume(self, result) if isinstance(result, GeneratorType) else result
 
         return cast("_Function", in_mode)
 
@@ -96,3 +102,26 @@ class set_grad_enabled(_GradMode):
             self._set_by_constructor = False
             self.__exit__()
         return super().__call__(function)
+
+
+class inference_mode(_GradMode):
+    """Like `no_grad`, but `enable_grad` does not undo it, and dual tensors pass no tangents on.
+
+    What is computed inside is an ordinary tensor afterwards. With `mode=False` it is undone.
+    """
+
+    def __new__(cls, mode: bool | Callable[..., Any] = True) -> Any:
+        """Let the class itself be a decorator, as in `@inference_mode`."""
+        return cls()(mode) if callable(mode) else super().__new__(cls)
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__(not mode)
+
+    def _swap(self) -> Any:
+        saved = _C._Muting.current(), super()._swap()
+        (_C._Muting() if self._enabled else _C._Muting.inference()).set()
+        return saved
+
+    def _restore(self, saved: Any) -> None:
+        saved[0].set()
+        super()._restore(saved[1])

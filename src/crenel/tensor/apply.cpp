@@ -1,4 +1,5 @@
 #include "crenel/tensor/grad_mode.h"
+#include "crenel/tensor/muting.h"
 #include "crenel/tensor/node.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/shape.h"
@@ -56,6 +57,11 @@ class Differentiation {
     }
     const Mask differentiable = any_edge || any_tangent ? differentiable_among(fresh) : 0;
 
+    if (any_tangent && !level_ && Muting::current().level_zero_tangents) {
+      any_tangent = false;
+      if (primitive_->mutates()) fresh[0]->tangent_slot = inputs_[0]->tangent_slot;
+    }
+
     Ref<Node> node;
     if (any_edge && differentiable != 0) {
       if (!GradMode::current().mutes(id_of(level_))) {
@@ -101,18 +107,14 @@ class Differentiation {
     Mask needed = 0;
     for (int64_t i = 0; i < inputs_.size(); ++i) needed |= node.inputs[i].node ? bit(i) : 0;
     const Reads reads = primitive_->reads(needed);
-    const auto keep = [&](ValueRef value, int64_t position, bool is_output) {
-      const uint64_t version = value->array.storage()->version();
-      node.kept.push_back({std::move(value), version, static_cast<int32_t>(position), is_output});
-    };
     for (int64_t i = 0; i < inputs_.size(); ++i) {
       const ValueRef& input = inputs_[i];
       if (!input || (reads.inputs & bit(i)) == 0) continue;
       const bool doomed = input->array.storage().get() == storage_about_to_change;
-      keep(doomed ? prim::clone(Tensor(input)).value() : input, i, false);
+      node.keep(doomed ? prim::clone(Tensor(input)).value() : input, i, false);
     }
     for (int64_t i = 0; i < outputs.size(); ++i) {
-      if ((reads.outputs & bit(i)) != 0) keep(with_edge(*outputs[i], {}), i, true);
+      if ((reads.outputs & bit(i)) != 0) node.keep(with_edge(*outputs[i], {}), i, true);
     }
   }
 

@@ -34,7 +34,7 @@ struct DualStep final : ViewStep {
   Tensor put(const Tensor& /*parent*/, const Tensor& child) const override {
     if (is_over()) return child;
     const Value& value = *child.value();
-    slot = value.tangent_slot;
+    if (value.tangent_slot) slot = value.tangent_slot;
     return Tensor(level ? value.inner : with_tangent_slot(value, nullptr));
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <queue>
 
+#include "crenel/tensor/anomaly.h"
 #include "crenel/tensor/cell.h"
 #include "crenel/tensor/node.h"
 #include "crenel/tensor/prim/arithmetic.h"
@@ -16,6 +17,7 @@ namespace {
 class Slot {
  public:
   void add(Cotangent term, const Spec& spec) {
+    reach();
     if (!term.is_patch()) {
       return add_whole(prim::cast(prim::sum_to(std::move(term.values), spec.shape), spec.dtype));
     }
@@ -27,6 +29,7 @@ class Slot {
 
   /// Notes that the roots depend on the value, even if every term turns out to be zero.
   void reach() { is_reached_ = true; }
+  bool is_reached() const { return is_reached_; }
 
   /// Undefined if there was no term, unless the value was reached and `needs_zeros`.
   Tensor take(const Spec& spec, bool needs_zeros) {
@@ -95,21 +98,14 @@ class BackwardPass {
   }
 
   Tensors run() {
-    for (Visit& visit : visits_) {
+    for (const Visit& visit : visits_) {
       if (!visit.is_wanted) continue;
-      Node& node = *visit.node;
-      const OpScope op(node.is_leaf() ? "backward" : node.primitive->name());
-      const bool is_result = node.is_leaf() || !visit.targets.empty();
-      Tensors cotangents;
-      for (int64_t i = 0; i < node.outputs.size(); ++i) {
-        cotangents.push_back(slots_[visit.first_slot + i].take(node.outputs[i], is_result));
-      }
-      for (const int64_t target : visit.targets)
-        results_[target] = cotangents[targets_[target].output];
-      if (!node.is_leaf()) {
-        run_node(node, cotangents);
-      } else if (targets_.empty()) {
-        static_cast<GradAccumulator&>(node).accumulate(std::move(cotangents[0]));
+      try {
+        process(visit);
+      } catch (const Error& error) {
+        if (!visit.node->call_site) throw;
+        throw Error(error.kind(),
+                    concat(error.what(), "\nThe op was called at:\n", *visit.node->call_site));
       }
     }
     return std::move(results_);
@@ -172,12 +168,49 @@ class BackwardPass {
                                                 : nullptr;
   }
 
-  void run_node(Node& node, Tensors& cotangents) {
+  void process(const Visit& visit) {
+    Node& node = *visit.node;
+    const std::span slots(slots_.data() + visit.first_slot, node.outputs.size());
+    if (std::ranges::none_of(slots, &Slot::is_reached)) return;
+    const bool user_sees_them = node.is_leaf() || !visit.targets.empty() || !node.hooks.empty() ||
+                                node.user_rules != nullptr;
+    Tensors cotangents;
+    for (int64_t i = 0; i < node.outputs.size(); ++i) {
+      const OpScope op("backward");
+      cotangents.push_back(slots[i].take(node.outputs[i], user_sees_them));
+    }
+    if (!node.hooks.empty()) run_hooks(node, cotangents);
+    for (const int64_t target : visit.targets)
+      results_[target] = cotangents[targets_[target].output];
+
+    // No scope is open around a user's code, whose errors name their own ops.
+    const OpScope op(node.user_rules != nullptr
+                         ? nullptr
+                         : (node.is_leaf() ? "backward" : node.primitive->name()));
+    if (!node.is_leaf()) {
+      run_rule(node, cotangents);
+    } else if (targets_.empty()) {
+      static_cast<GradAccumulator&>(node).accumulate(std::move(cotangents[0]));
+    }
+  }
+
+  static void run_hooks(const Node& node, Tensors& cotangents) {
+    // A copy, since a hook may register another. A retained gradient is the one after all hooks.
+    std::vector<Node::Hooked> hooks = node.hooks;
+    std::ranges::stable_partition(
+        hooks, [](const Node::Hooked& entry) { return entry.hook->user_object() != nullptr; });
+    for (const auto& [hook, output] : hooks) {
+      if (cotangents[output].defined()) cotangents[output] = hook->call(cotangents[output]);
+    }
+  }
+
+  void run_rule(Node& node, Tensors& cotangents) {
     SmallVector<Slot*, 4> receivers;
     SmallVector<char, 8> needed;
     for (const Edge& input : node.inputs) {
       Slot* slot = wanted_slot(input);
-      if (slot != nullptr) slot->reach();
+      // A primitive's absent term is a zero; a user's says that there is no gradient.
+      if (slot != nullptr && node.user_rules == nullptr) slot->reach();
       receivers.push_back(slot);
       needed.push_back(slot != nullptr ? 1 : 0);
     }
@@ -188,15 +221,20 @@ class BackwardPass {
     // Dropped before the terms are summed, so that their memory can be reused.
     cotangents.clear();
     if (!retain_graph_) {
-      for (Node::Kept& kept : node.kept) kept.value = nullptr;
+      for (Node::Kept& kept : node.kept) kept.held = {};
     }
     for (int64_t i = 0; i < terms.size(); ++i) {
-      if (receivers[i] != nullptr && terms[i].values.defined()) {
-        receivers[i]->add(std::move(terms[i]), spec_of(node.inputs[i]));
+      if (receivers[i] == nullptr || !terms[i].values.defined()) continue;
+      if (anomaly_.is_on() && anomaly_.check_nan) {
+        const OpScope op(node.primitive->name());
+        CRENEL_CHECK(!holds_nan(terms[i].values), RuntimeError,
+                     "backward returned nan values for input ", i, ".");
       }
+      receivers[i]->add(std::move(terms[i]), spec_of(node.inputs[i]));
     }
   }
 
+  const AnomalyMode anomaly_ = AnomalyMode::current();
   std::span<const Edge> targets_;
   bool retain_graph_;
   Tensors results_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "crenel/tensor/grad_mode.h"
+#include "crenel/tensor/muting.h"
 
 namespace crenel {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 std::atomic<int64_t> next_level_id{1};
 thread_local std::vector<Ref<Level>> level_stack;
 thread_local GradMode grad_mode;
+thread_local Muting muting;
 
 }  // namespace
 
@@ -26,14 +28,18 @@ void close_level(const Ref<Level>& level) {
 }
 
 GradMode GradMode::disabled() { return {next_level_id.load(std::memory_order_relaxed)}; }
-GradMode GradMode::current() { return grad_mode; }
+GradMode GradMode::current() { return {std::max(grad_mode.muted_below, muting.graphs_below)}; }
 void GradMode::set(GradMode mode) { grad_mode = mode; }
+
+Muting Muting::inference() { return {GradMode::disabled().muted_below, true}; }
+Muting Muting::current() { return muting; }
+void Muting::set(Muting chosen) { muting = chosen; }
 
 bool is_grad_enabled() {
   const auto innermost = std::find_if(level_stack.rbegin(), level_stack.rend(), [](auto& level) {
     return level->kind == Level::Kind::Reverse;
   });
-  return !grad_mode.mutes(innermost == level_stack.rend() ? 0 : (*innermost)->id);
+  return !GradMode::current().mutes(innermost == level_stack.rend() ? 0 : (*innermost)->id);
 }
 
 }  // namespace crenel

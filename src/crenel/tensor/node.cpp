@@ -1,6 +1,7 @@
 #include "crenel/tensor/node.h"
 
 #include "crenel/core/release.h"
+#include "crenel/tensor/anomaly.h"
 #include "crenel/tensor/cell.h"
 #include "crenel/tensor/prim/arithmetic.h"
 
@@ -13,26 +14,43 @@ std::atomic<uint64_t> next_sequence{0};
 const ValueRef* find_kept(const Node& node, int64_t position, bool is_output) {
   for (const Node::Kept& kept : node.kept) {
     if (kept.position != position || kept.is_output != is_output) continue;
-    CRENEL_CHECK(kept.value, RuntimeError,
+    const OpScope op(node.primitive->name());
+    Recomputation::StandIn& held = kept.held;
+    CRENEL_CHECK(held.value, RuntimeError,
                  "backward ran through this op a second time, but the first pass freed what the op "
                  "had saved. Pass retain_graph=True to the first.");
-    const Array& array = kept.value->array;
+    if (held.source) held = {held.source->fetch(*held.value, held.index), nullptr};
+    const Array& array = held.value->array;
     CRENEL_CHECK(array.storage()->version() == kept.version, RuntimeError,
                  "backward needs this op's ", is_output ? "result" : "input", ", a ", array.dtype(),
                  " tensor of shape ", array.shape(),
                  ", but it has been modified by an inplace operation. Write to a clone() instead.");
-    return &kept.value;
+    return &held.value;
   }
   return nullptr;
 }
 
 }  // namespace
 
-Node::Node() : sequence(next_sequence.fetch_add(1, std::memory_order_relaxed)) {}
+Node::Node() : sequence(next_sequence.fetch_add(1, std::memory_order_relaxed)) {
+  if (const AnomalyMode mode = AnomalyMode::current(); mode.is_on()) {
+    call_site = std::make_unique<std::string>(mode.describe_call_site());
+  }
+}
 
 Node::~Node() {
   for (Edge& edge : inputs) release_iteratively(std::move(edge.node));
-  for (Kept& snapshot : kept) release_iteratively(std::move(snapshot.value));
+  for (Kept& snapshot : kept) {
+    release_iteratively(std::move(snapshot.held.value));
+    release_iteratively(std::move(snapshot.held.source));
+  }
+  if (user_rules != nullptr) release_iteratively(std::move(primitive));
+}
+
+void Node::keep(ValueRef value, int64_t position, bool is_output) {
+  const uint64_t version = value->array.storage()->version();
+  kept.push_back({Recomputation::intercept(std::move(value)), version,
+                  static_cast<int32_t>(position), is_output});
 }
 
 const Shape& Saved::shape(int64_t i) const { return spec_of(node_.inputs[i]).shape; }
@@ -68,6 +86,38 @@ Tensor GradAccumulator::grad() {
 void GradAccumulator::set_grad(Tensor grad) {
   const std::lock_guard lock(mutex_);
   std::swap(grad_, grad);
+}
+
+class GradAccumulator::Retainer final : public CotangentHook {
+ public:
+  explicit Retainer(GradAccumulator& owner) : owner_(&owner), retention_(++owner.retention_) {}
+
+  Tensor call(const Tensor& cotangent) override {
+    if (retention_ == owner_->retention_ && !cotangent.value()->level)
+      owner_->accumulate(cotangent);
+    return cotangent;
+  }
+
+ private:
+  Ref<GradAccumulator> owner_;
+  int64_t retention_;
+};
+
+void GradAccumulator::retain(const Edge& edge) {
+  edge.node->hooks.push_back({make_ref<Retainer>(*this), edge.output});
+}
+
+const Ref<GradAccumulator>& accumulator_of(const Tensor& tensor) {
+  Ref<GradAccumulator>& accumulator = tensor.cell()->accumulator;
+  if (!accumulator) accumulator = make_ref<GradAccumulator>(tensor);
+  return accumulator;
+}
+
+void follow_new_value(const Cell& cell) {
+  const Value& value = *cell.value;
+  if (cell.accumulator && cell.accumulator->retains() && !value.level && value.edge.node) {
+    cell.accumulator->retain(value.edge);
+  }
 }
 
 void GradAccumulator::abandon() {

@@ -16,12 +16,6 @@ const Node* top_node(const Value& value) {
   return nullptr;
 }
 
-const Ref<GradAccumulator>& accumulator_of(const Tensor& tensor) {
-  Ref<GradAccumulator>& accumulator = tensor.cell()->accumulator;
-  if (!accumulator) accumulator = make_ref<GradAccumulator>(tensor);
-  return accumulator;
-}
-
 }  // namespace
 
 Cell::~Cell() {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "crenel/core/release.h"
+#include "crenel/tensor/muting.h"
 #include "crenel/tensor/node.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/regions.h"
@@ -49,7 +50,8 @@ const ValueRef& base_value(const Tensor& tensor) {
 }
 
 bool is_untracked(const Value& value) {
-  return !value.level && !value.has_tangent() && (!value.edge.node || GradMode::current().mutes(0));
+  return !value.level && (!value.has_tangent() || Muting::current().level_zero_tangents) &&
+         (!value.edge.node || GradMode::current().mutes(0));
 }
 
 /// Whether some level that is recording now has an edge for which `test(edge, level id)` holds.
@@ -162,10 +164,12 @@ bool is_view_through(const Tensor& view, const Level& level) {
 
 void replay_view(Cell& cell) {
   const GradModeScope scope(cell.link.mode);
+  const MutingScope unmuted({});
   Tensor tensor(cell.link.family->base);
   for (const ViewStep* step : chain_of(cell.link)) tensor = step->get(tensor);
   cell.value = tensor.value();
   cell.link.epoch = cell.link.family->epoch;
+  follow_new_value(cell);
 }
 
 bool is_untracked(const Tensor& tensor) { return is_untracked(*tensor.value()); }
@@ -200,6 +204,7 @@ void write(const Tensor& destination, const Tensor& source) {
     ++cell.link.family->epoch;
   } else {
     cell.value = base;
+    follow_new_value(cell);
   }
 }
 

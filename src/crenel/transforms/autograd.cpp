@@ -1,10 +1,12 @@
 #include "crenel/transforms/autograd.h"
 
+#include <unordered_set>
 #include <vector>
 
 #include "crenel/ops/lift/packing.h"
 #include "crenel/tensor/engine.h"
 #include "crenel/tensor/grad_mode.h"
+#include "crenel/tensor/node.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/shape.h"
 
@@ -56,9 +58,11 @@ GradMode mode_of(const Options& options) {
 
 }  // namespace
 
-void backward(const Tensors& outputs, const Tensors& cotangents, const Options& options) {
+void backward(const Tensors& outputs, const Tensors& cotangents, const Options& options,
+              const Tensors& inputs) {
   const GradModeScope mode(mode_of(options));
   std::vector<Root> roots;
+  std::vector<Edge> targets;
   {
     // Errors in the pass itself name the op whose rule raised them.
     const OpScope op("backward");
@@ -68,8 +72,19 @@ void backward(const Tensors& outputs, const Tensors& cotangents, const Options& 
           !outputs[i].value()->level && !roots[i].cotangent.value()->level, RuntimeError,
           "cannot fill .grad from inside a func transform. Use autograd.grad or func.grad.");
     }
+    for (int64_t i = 0; i < inputs.size(); ++i) targets.push_back(edge_of("input", i, inputs[i]));
   }
-  accumulate_gradients(roots, options.retain_graph.value_or(options.create_graph));
+  const bool retain_graph = options.retain_graph.value_or(options.create_graph);
+  if (inputs.empty()) return accumulate_gradients(roots, retain_graph);
+
+  Tensors grads = compute_gradients(roots, targets, retain_graph);
+  std::unordered_set<const GradAccumulator*> filled;
+  for (int64_t i = 0; i < inputs.size(); ++i) {
+    GradAccumulator& accumulator = *accumulator_of(inputs[i]);
+    const bool is_due =
+        grads[i].defined() && !accumulator.retains() && filled.insert(&accumulator).second;
+    if (is_due) accumulator.accumulate(std::move(grads[i]));
+  }
 }
 
 Tensors grad(const Tensors& outputs, const Tensors& inputs, const Tensors& cotangents,

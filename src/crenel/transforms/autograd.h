@@ -17,8 +17,9 @@ struct Options {
 // `cotangents` is empty or has an entry per output. An undefined entry stands for 1, and needs an
 // output with one real element.
 
-/// Adds to the `grad()` of every leaf that the outputs depend on.
-void backward(const Tensors& outputs, const Tensors& cotangents = {}, const Options& options = {});
+/// Adds to the `grad()` of every leaf that the outputs depend on, or of `inputs` alone if given.
+void backward(const Tensors& outputs, const Tensors& cotangents = {}, const Options& options = {},
+              const Tensors& inputs = {});
 
 /// Returns the gradients instead. With `allow_unused`, an input that is not reached gives an
 /// undefined tensor rather than an error.

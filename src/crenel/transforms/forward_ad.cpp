@@ -34,10 +34,11 @@ void exit_dual_level() {
   TangentSlot::empty_level_zero();
 }
 
+bool is_dual_level_open() { return inner_level || level_zero_is_dual; }
+
 Tensor make_dual(const Tensor& primal, const Tensor& tangent) {
   const OpScope op("make_dual");
-  CRENEL_CHECK(inner_level || level_zero_is_dual, RuntimeError,
-               "must be called inside dual_level().");
+  CRENEL_CHECK(is_dual_level_open(), RuntimeError, "must be called inside dual_level().");
   check_inexact("the primal", primal.dtype());
   check_inexact("the tangent", tangent.dtype());
   CRENEL_CHECK(!unpack_dual(primal).tangent.defined() && !unpack_dual(tangent).tangent.defined(),
@@ -49,7 +50,7 @@ Tensor make_dual(const Tensor& primal, const Tensor& tangent) {
 
 Dual unpack_dual(const Tensor& tensor) {
   const OpScope op("unpack_dual");
-  if (!inner_level && !level_zero_is_dual) return {tensor, {}};
+  if (!is_dual_level_open()) return {tensor, {}};
   const bare::Dual dual = bare::unpack_dual(tensor, inner_level);
   return {dual.primal,
           dual.tangent.defined() ? Tensor(dual.tangent.value(), tensor.structure()) : Tensor()};

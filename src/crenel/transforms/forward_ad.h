@@ -7,6 +7,7 @@ namespace crenel::forward_ad {
 /// Dual tensors carry tangents until the level is left. Levels do not nest; `func::jvp` does.
 void enter_dual_level();
 void exit_dual_level();
+bool is_dual_level_open();
 
 /// A view of `primal` that carries `tangent`.
 Tensor make_dual(const Tensor& primal, const Tensor& tangent);

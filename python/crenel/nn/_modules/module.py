@@ -84,6 +84,16 @@ class Module:
     def _table_of(self, name: str) -> str | None:
         return next((table for table in _KINDS if name in vars(self).get(table, ())), None)
 
+    def _swap_tensor(self, name: str, tensor: Tensor | None) -> Any:
+        """Put any tensor in a member's place, as `functional_call` does. Return what was there."""
+        previous = getattr(self, name)
+        if previous is not None and not isinstance(previous, Tensor):
+            raise TypeError(f"the attribute {name!r} is a {type(previous).__name__}, not a tensor")
+        vars(self)[name] = tensor
+        if table := self._table_of(name):
+            vars(self)[table][name] = tensor
+        return previous
+
     def __setattr__(self, name: str, value: Any) -> None:
         current = self._table_of(name)
         table = current

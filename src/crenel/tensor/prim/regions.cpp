@@ -166,8 +166,8 @@ Tensor update_(const Tensor& destination, const Tensor& source, const Region& re
 }
 
 void write_bytes(const Array& destination, const Array& source) {
-  destination.storage()->bump_version();
   if (source.is_same_view(destination)) return;
+  destination.storage()->bump_version();
   const Backend& backend = backend_for(destination.device());
   if (!source.may_overlap(destination)) return backend.copy(source, destination);
   const Array staged = Array::empty(source.shape(), source.dtype(), source.device());

@@ -1,17 +1,12 @@
-"""Transforms of functions, which nest in any order.
-
-Arguments and results may be tensors, or tuples, named tuples, lists and dicts of them.
-"""
+"""The transforms that the others are made of, on trees of tensors."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from crenel import _C, Tensor, _tree
-
-__all__ = ["grad", "grad_and_value", "jvp", "vjp", "vmap"]
 
 
 def _tensors(caller: str, what: str, leaves: list[Any]) -> list[Tensor]:
@@ -54,16 +49,36 @@ class _Flattened:
         return _tensors(self._caller, "the function's results", _tree.leaves(self.output))
 
 
-def _positions(argnums: int | tuple[int, ...], count: int) -> list[int]:
-    numbers = argnums if isinstance(argnums, tuple) else (argnums,)
-    if not numbers or not all(isinstance(n, int) and -count <= n < count for n in numbers):
-        raise RuntimeError(
-            f"grad: argnums={argnums!r} must name some of the {count} positional arguments."
-        )
-    positions = [number % count for number in numbers]
-    if len(set(positions)) != len(positions):
-        raise RuntimeError(f"grad: argnums={argnums!r} names an argument twice.")
-    return positions
+class _Partial:
+    """A call, as a function of the arguments that `argnums` picks."""
+
+    def __init__(
+        self,
+        caller: str,
+        func: Callable[..., Any],
+        argnums: int | tuple[int, ...],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        numbers, count = argnums if isinstance(argnums, tuple) else (argnums,), len(args)
+        if not numbers or not all(isinstance(n, int) and -count <= n < count for n in numbers):
+            raise RuntimeError(
+                f"{caller}: argnums={argnums!r} must name some of the {count} positional arguments."
+            )
+        self._positions = [number % count for number in numbers]
+        if len(set(self._positions)) != len(numbers):
+            raise RuntimeError(f"{caller}: argnums={argnums!r} names an argument twice.")
+        self.chosen = tuple(args[i] for i in self._positions)
+        self._func, self._argnums, self._args, self._kwargs = func, argnums, args, kwargs
+
+    def __call__(self, *chosen: Any) -> Any:
+        replaced = dict(zip(self._positions, chosen, strict=True))
+        return self._func(*(replaced.get(i, a) for i, a in enumerate(self._args)), **self._kwargs)
+
+    def arranged(self, leaves: Iterable[Any]) -> Any:
+        """One value per leaf of the chosen arguments, as a tuple only if `argnums` is one."""
+        trees = _tree.with_leaves(self.chosen, leaves)
+        return trees if isinstance(self._argnums, tuple) else trees[0]
 
 
 def grad_and_value(
@@ -73,20 +88,10 @@ def grad_and_value(
 
     @functools.wraps(func, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> Any:
-        positions = _positions(argnums, len(args))
-        chosen = tuple(args[i] for i in positions)
-
-        def of_chosen(*tracked: Any) -> Any:
-            replaced = dict(zip(positions, tracked, strict=True))
-            return func(*(replaced.get(i, arg) for i, arg in enumerate(args)), **kwargs)
-
-        flat = _Flattened("grad", of_chosen, chosen, has_aux)
-        flat_gradients, value = _C._grad_and_value(flat, flat.primals)
-        gradients = _tree.with_leaves(chosen, flat_gradients)
-        return (
-            gradients if isinstance(argnums, tuple) else gradients[0],
-            (value, *flat.aux) if has_aux else value,
-        )
+        call = _Partial("grad", func, argnums, args, kwargs)
+        flat = _Flattened("grad", call, call.chosen, has_aux)
+        gradients, value = _C._grad_and_value(flat, flat.primals)
+        return call.arranged(gradients), (value, *flat.aux) if has_aux else value
 
     return differentiated
 
@@ -163,23 +168,49 @@ def _batch_first(leaf: Any, dim: int) -> Tensor:
     return leaf if dim == 0 else leaf.movedim(dim, 0)
 
 
-def _placed(batch: Tensor, dim: int | None) -> Tensor:
-    if dim is not None:
-        return batch if dim == 0 else batch.movedim(0, dim)
-    if len(batch) > 1 and batch.stride(0) != 0:
-        raise ValueError("vmap: out_dims is None for a result that differs between the samples.")
-    return batch[0]
+def _placed(batch: Tensor, dim: int) -> Tensor:
+    return batch if dim == 0 else batch.movedim(0, dim)
+
+
+def _differs(result: Any, sample: Tensor) -> bool:
+    """Whether `result` is batched by the `vmap` that made `sample`."""
+    return isinstance(result, Tensor) and _C._Level([sample]).boxes(result)
+
+
+def _map_in_chunks(
+    function: Callable[[list[Tensor]], list[Tensor]],
+    batches: list[Tensor],
+    randomness: str,
+    chunk_size: int | None,
+) -> Sequence[Tensor]:
+    # Sizes that differ are left for the whole call to refuse.
+    if chunk_size is None or len({len(batch) for batch in batches}) > 1:
+        return _C._vmap(function, batches, randomness)
+    rng_state, results = _C.get_rng_state(), []
+    for chunk in zip(*(batch.split(chunk_size) for batch in batches), strict=True):
+        if randomness == "same":
+            _C.set_rng_state(rng_state)
+        results.append(_C._vmap(function, chunk, randomness))
+    return [_C.cat(parts) for parts in zip(*results, strict=True)]
 
 
 def vmap(
-    func: Callable[..., Any], in_dims: Any = 0, out_dims: Any = 0, randomness: str = "error"
+    func: Callable[..., Any],
+    in_dims: Any = 0,
+    out_dims: Any = 0,
+    randomness: str = "error",
+    *,
+    chunk_size: int | None = None,
 ) -> Callable[..., Any]:
     """Return a function that applies `func` to each sample of its arguments, with no loop.
 
     `in_dims` gives each argument's batch dim, or None if the samples share it, as they share
     keyword arguments. `out_dims` says where the batch dim goes in each result. `randomness` makes
     random ops raise ("error"), draw once ("same") or draw for each sample ("different").
+    `chunk_size` bounds the memory, by mapping that many samples at a time.
     """
+    if chunk_size is not None and chunk_size <= 0:
+        raise ValueError(f"vmap: chunk_size must be positive or None, not {chunk_size}.")
 
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
@@ -197,11 +228,15 @@ def vmap(
             output = func(*_tree.with_leaves(args, leaves), **kwargs)
             dims = _dims_for("out_dims", output, out_dims)
             results = list(zip(_tree.leaves(output), dims, strict=True))
-            stacked = [leaf for leaf, dim in results if dim is not None or isinstance(leaf, Tensor)]
+            if any(dim is None and _differs(leaf, samples[0]) for leaf, dim in results):
+                raise ValueError(
+                    "vmap: out_dims is None for a result that differs between samples."
+                )
+            stacked = [leaf for leaf, dim in results if dim is not None]
             return _tensors("vmap", "the function's results", stacked)
 
-        stacks = iter(_C._vmap(of_samples, batches, randomness))
-        leaves = (_placed(next(stacks), d) if isinstance(x, Tensor) else x for x, d in results)
+        stacks = iter(_map_in_chunks(of_samples, batches, randomness, chunk_size))
+        leaves = (x if d is None else _placed(next(stacks), d) for x, d in results)
         return _tree.with_leaves(output, leaves)
 
     return mapped

@@ -1,0 +1,5 @@
+"""Tools for training."""
+
+from crenel.utils import checkpoint
+
+__all__ = ["checkpoint"]

@@ -1,0 +1,67 @@
+#include "crenel/transforms/hooks.h"
+
+#include "crenel/ops/lift/packing.h"
+#include "crenel/tensor/cell.h"
+#include "crenel/tensor/node.h"
+
+namespace crenel::autograd {
+namespace {
+
+/// Shows the engine's dense cotangent to a user's hook in the tensor's own layout.
+class LayoutHook final : public CotangentHook {
+ public:
+  LayoutHook(Ref<Hook> hook, Ref<const Structure> structure)
+      : hook_(std::move(hook)), structure_(std::move(structure)) {}
+
+  Tensor call(const Tensor& cotangent) override {
+    const Tensor grad(cotangent.value(), structure_);
+    const Tensor returned = hook_->call(grad);
+    if (!returned.defined()) return snapshot(grad);
+    const OpScope op("register_hook");
+    CRENEL_CHECK(returned.dtype() == cotangent.dtype(), RuntimeError, "the hook returned a ",
+                 returned.dtype(), " gradient in place of a ", cotangent.dtype(), " one.");
+    return values_like("the hook's result", returned, Tensor(cotangent.value(), structure_));
+  }
+
+  const RefCounted* user_object() const override { return hook_.get(); }
+
+ private:
+  Ref<Hook> hook_;
+  Ref<const Structure> structure_;
+};
+
+const Edge& edge_of(const Tensor& tensor) {
+  CRENEL_CHECK(tensor.requires_grad(), RuntimeError,
+               "the tensor does not require grad, so no gradient will reach it.");
+  const Value* layer = tensor.value().get();
+  // A tangent's box changes nothing about the gradient, but a batch box hides the other samples.
+  while (!layer->edge.node && layer->level->kind != Level::Kind::Batch) layer = below(*layer);
+  CRENEL_CHECK(layer->edge.node, RuntimeError,
+               "inside vmap, a gradient from outside it belongs to the whole batch. Do this to the "
+               "result of vmap.");
+  return layer->edge;
+}
+
+}  // namespace
+
+void register_hook(const Tensor& tensor, Ref<Hook> hook) {
+  const OpScope op("register_hook");
+  const Edge& edge = edge_of(tensor);
+  edge.node->hooks.push_back(
+      {make_ref<LayoutHook>(std::move(hook), tensor.structure()), edge.output});
+}
+
+void retain_grad(const Tensor& tensor) {
+  const OpScope op("retain_grad");
+  edge_of(tensor);
+  CRENEL_CHECK(!tensor.value()->level, RuntimeError,
+               "a func transform does not fill .grad. Use its result.");
+  if (!tensor.is_leaf()) accumulator_of(tensor)->retain(tensor.value()->edge);
+}
+
+bool retains_grad(const Tensor& tensor) {
+  const Ref<GradAccumulator>& accumulator = tensor.cell()->accumulator;
+  return accumulator && accumulator->retains();
+}
+
+}  // namespace crenel::autograd
