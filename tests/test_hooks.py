@@ -1,5 +1,8 @@
 """Watching and steering a backward pass: hooks, retained gradients, options and anomaly mode."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -129,3 +132,38 @@ def test_assigning_data_swaps_the_memory_and_keeps_the_leaf():
     x.data = crenel.ones(2, 2)
     x.sum().backward()
     assert (x.is_leaf, x.grad.dtype, x.grad.shape) == (True, crenel.float32, (2, 2))
+
+
+def test_a_cycle_through_a_hook_is_collected_once_no_graph_needs_it():
+    class Owner:
+        def __init__(self):
+            self.x = leaf()
+            self.x.register_hook(self.double)
+
+        def double(self, g):
+            return calls.append(g) or g * 2
+
+    calls, owner = [], Owner()
+    alive, total = weakref.ref(owner), owner.x[0]
+    del owner
+    gc.collect()
+    total.backward()
+    assert len(calls) == 1
+    del total
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_cycle_through_a_functions_context_is_collected():
+    contexts = []
+
+    class KeepsItsOutput(crenel.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            contexts.append(weakref.ref(ctx))
+            ctx.output = x.exp()
+            return ctx.output
+
+    KeepsItsOutput.apply(leaf())
+    gc.collect()
+    assert contexts[0]() is None

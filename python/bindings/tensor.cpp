@@ -2,8 +2,10 @@
 
 #include "crenel/ops/views.h"
 #include "crenel/tensor/set_data.h"
+#include "crenel/tensor/user_objects.h"
 #include "crenel/tensor/value.h"
 #include "define.h"
+#include "held_object.h"
 #include "module.h"
 
 namespace crenel::python {
@@ -132,11 +134,27 @@ void bind_gradients(nb::module_& module, Class& type) {
       "requires_grad"_a = true);
 }
 
+/// A hook often refers back to its tensor, as a bound method of the module that owns it does.
+/// Such a cycle also runs through a Python object, where the collector can break it.
+int traverse(PyObject* self, visitproc visit, void* argument) noexcept {
+  int status = visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), argument);
+  if (!nb::inst_ready(self)) return status;
+  for_each_owned_user_object(nb::inst_ptr<TensorObject>(self)->tensor(),
+                             [&](const RefCounted& owned) {
+                               const auto* held = dynamic_cast<const HeldObject*>(&owned);
+                               if (status == 0 && held != nullptr && held->object())
+                                 status = visit(held->object().ptr(), argument);
+                             });
+  return status;
+}
+
 }  // namespace
 
 void bind_tensor(nb::module_& module) {
+  static std::array slots{PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                          PyType_Slot{0, nullptr}};
   Class type(module, "Tensor", "An array of numbers, dense or jagged, that can be differentiated.",
-             nb::pooled());
+             nb::pooled(), nb::type_slots(slots.data()));
   TensorObject::type = type.inc_ref();
   type.def(
       "__init__",
