@@ -71,7 +71,9 @@ HWY_INLINE V sin(D d, V x) {
 /// Within 3 ULP.
 template <class D, class V>
 HWY_INLINE V cos(D d, V x) {
-  return math_detail::with_large_angles(d, x, hn::Cos(d, x), std::cos);
+  // Highway's cosine of 0 is an ULP short of 1 in double.
+  const V near = hn::IfThenElse(hn::Abs(x) < splat(d, 1e-8), splat(d, 1), hn::Cos(d, x));
+  return math_detail::with_large_angles(d, x, near, std::cos);
 }
 
 }  // namespace crenel::cpu::HWY_NAMESPACE
