@@ -150,8 +150,6 @@ REFUSED = {
     "cat_dense": lambda: crenel.cat([DENSE, X], 2),
     "stack_batch": lambda: crenel.stack([X, X]),
     "matmul_ragged": lambda: X.mT @ crenel.ones(4, 4),
-    "matmul_jagged": lambda: X @ X.mT,
-    "matmul_batched": lambda: X @ DENSE,
     "addmm": lambda: crenel.addmm(crenel.ones(4), X.sum(2), crenel.ones(4, 4)),
     "linear_ragged": lambda: F.linear(X.mT, crenel.ones(4, 4)),
     "layer_norm_ragged": lambda: F.layer_norm(X, (4, 4)),

@@ -19,11 +19,13 @@ NOT_OPS = """
     set_num_threads tensor vmap
     get_rng_state seed set_printoptions set_rng_state broadcast_shapes
     allclose equal is_conj set_default_dtype
+    is_anomaly_check_nan_enabled is_anomaly_enabled is_inference_mode_enabled
 """
 NOT_OP_METHODS = """
     backward data_ptr device dim dtype element_size grad grad_fn is_complex is_contiguous
     is_floating_point is_leaf is_nested item layout lengths ndim ndimension numel numpy offsets
     requires_grad requires_grad_ shape size storage_offset stride tolist values
+    register_hook retain_grad retains_grad
     allclose equal is_conj
 """
 

@@ -80,14 +80,12 @@ NB_MODULE(_C, module) {
   bind_conversion(module);
   bind_data(module);
   bind_diagonal(module);
-  bind_factories(module);
-  bind_functional(module);
-  bind_elementwise_loss(module);
-  bind_normalization(module);
   bind_dtype_tools(module);  // Before the `view` that takes any arguments.
   bind_factories(module);
   bind_functional(module);
   bind_activations(module);
+  bind_elementwise_loss(module);
+  bind_normalization(module);
   bind_indexing(module);
   bind_init(module);
   bind_matmul(module);
@@ -105,7 +103,6 @@ NB_MODULE(_C, module) {
   bind_gather(module);
   bind_search(module);
   bind_special(module);
-  bind_transforms(module);
   bind_autograd(module);
   bind_custom_function(module);
   bind_func(module);
