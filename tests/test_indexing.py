@@ -303,3 +303,12 @@ def test_large_searches_match_numpy_at_any_thread_count(share):
     sides = [edges.searchsorted(values, side) for side in ("left", "right")]
     for results in at_each_thread_count(compute):
         assert_close(results, [np.argwhere(mask), np.argwhere(mask.ravel()), *sides])
+
+
+@pytest.mark.parametrize("position", [0, 40_001, 99_999])
+@pytest.mark.parametrize("bad", [3, -4, 2**63 - 1, -(2**63)])
+def test_one_bad_index_among_many_is_found(position, bad):
+    ids = Maker().ids(100_000, below=6) - 3
+    ids[position] = bad
+    with pytest.raises(IndexError, match=f"index {bad} is out of bounds"):
+        crenel.zeros(3)[ids]

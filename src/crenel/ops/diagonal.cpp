@@ -2,10 +2,11 @@
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/factories.h"
-#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/flip.h"
 #include "crenel/ops/lift/pair.h"
 #include "crenel/ops/lookup_view.h"
 #include "crenel/ops/pointwise.h"
+#include "crenel/ops/unfold.h"
 
 namespace crenel {
 namespace {
@@ -65,16 +66,26 @@ Ref<const Diagonal> checked_diagonal(int64_t rank, int64_t offset, int64_t dim1,
   return make_ref<Diagonal>(offset, dims[0], dims[1]);
 }
 
+Tensor triangle_mask(const Tensor& input, int64_t diagonal, bool upper) {
+  const auto is_kept = [&](const Tensor& offsets) {
+    return upper ? ge(offsets, diagonal) : le(offsets, diagonal);
+  };
+  if (input.is_jagged()) {
+    return is_kept(positions_along(input, input.dim() - 1) -
+                   positions_along(input, input.dim() - 2));
+  }
+  // Each row of the mask is a window on one line of flags, so it is copied and not computed.
+  const int64_t columns = input.size(-1);
+  return flip(unfold(is_kept(arange(1 - input.size(-2), columns)), 0, columns, 1), {0});
+}
+
 Tensor triangle(const Tensor& input, int64_t diagonal, bool upper) {
   CRENEL_CHECK(input.dim() >= 2, RuntimeError, "needs at least 2 dims, but the shape is ",
                input.shape(), ".");
   if (input.numel() == 0) return clone(input);
   CRENEL_CHECK(!input.is_jagged() || input.dim() > 2, RuntimeError,
                "the components of a jagged tensor of shape ", input.shape(), " are not matrices.");
-  const Tensor edge =
-      positions_along(input, input.dim() - 2) + std::clamp(diagonal, -input.numel(), input.numel());
-  const Tensor column = positions_along(input, input.dim() - 1);
-  return where(upper ? ge(column, edge) : le(column, edge), input, zeros({}, input.dtype()));
+  return where(triangle_mask(input, diagonal, upper), input, zeros({}, input.dtype()));
 }
 
 }  // namespace

@@ -16,17 +16,23 @@ void gather_block(const Block& block, Displacement displace) {
   const int64_t columns = block.columns;
   const bool copies_rows =
       ids.column_stride == 0 && origins.column_stride == 1 && out.column_stride == 1;
+  const bool reads_one_row = ids.column_stride == 1 && origins.column_stride == 0 &&
+                             out.column_stride == 1 && displace.stride == 1;
   for (int64_t r = 0; r < block.rows; ++r) {
     T* to = out.row<T>(r);
     const T* from = origins.row<T>(r);
     const int64_t* id = ids.row<int64_t>(r);
     if (copies_rows) {
       std::memcpy(to, from + displace(*id), columns * sizeof(T));
-      continue;
-    }
-    for (int64_t c = 0; c < columns; ++c) {
-      to[c * out.column_stride] =
-          from[c * origins.column_stride + displace(id[c * ids.column_stride])];
+    } else if (reads_one_row) {
+      const Displacement wrap{displace.size, 1};
+#pragma GCC unroll 4
+      for (int64_t c = 0; c < columns; ++c) to[c] = from[wrap(id[c])];
+    } else {
+      for (int64_t c = 0; c < columns; ++c) {
+        to[c * out.column_stride] =
+            from[c * origins.column_stride + displace(id[c * ids.column_stride])];
+      }
     }
   }
 }

@@ -9,23 +9,37 @@
 namespace crenel::cpu {
 namespace {
 
+/// The sign bit is set if any id is outside [least, most]. Without branches, the loop vectorises.
+uint64_t range_bits(const int64_t* ids, int64_t count, int64_t step, uint64_t least,
+                    uint64_t most) {
+  constexpr int64_t kRun = 32;
+  const auto bits_of = [=](uint64_t id) { return (id - least) | (most - id); };
+  uint64_t bits = 0;
+  int64_t at = 0;
+  for (; step == 1 && at + kRun <= count; at += kRun) {
+    for (int64_t i = 0; i < kRun; ++i) bits |= bits_of(ids[at + i]);
+  }
+  for (; at < count; ++at) bits |= bits_of(ids[at * step]);
+  return bits;
+}
+
 void check_range(const Array& ids, int64_t size, const IdRule& rule) {
   const int64_t least = rule.wraps ? -size : 0;
-  const auto is_bad = [=](int64_t id) { return id < least || id >= size; };
   std::atomic<bool> failed = false;
   for_each_block({}, ids, kElementsPerThread, [&](const Block& block) {
     const Plane& plane = block.planes[0];
+    uint64_t bits = 0;
     for (int64_t r = 0; r < block.rows; ++r) {
-      const int64_t* id = plane.row<int64_t>(r);
-      for (int64_t c = 0; c < block.columns; ++c) {
-        if (is_bad(id[c * plane.column_stride])) failed = true;
-      }
+      bits |=
+          range_bits(plane.row<int64_t>(r), block.columns, plane.column_stride, least, size - 1);
     }
+    if (static_cast<int64_t>(bits) < 0) failed = true;
   });
   if (!failed) return;
   // Searched again in order, so that the message does not depend on the threads.
   const Array all = as_contiguous(ids, DType::Int64);
   const int64_t* first = all.data<int64_t>();
+  const auto is_bad = [=](int64_t id) { return id < least || id >= size; };
   fail(rule.error, "index ", *std::find_if(first, first + all.numel(), is_bad),
        " is out of bounds for a dimension of size ", size, ".");
 }

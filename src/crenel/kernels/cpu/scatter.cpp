@@ -73,10 +73,15 @@ void walk_in_parallel(const Axes& axes, int64_t count, Sheet sheet) {
   });
 }
 
-/// Kept apart so that the compiler knows the rows cannot overlap, and vectorises.
+/// The compiler vectorises runs of a fixed length, once it knows that the rows do not overlap.
 template <class T, class Op>
 void combine_rows(T* __restrict to, const T* __restrict from, int64_t count, Op op) {
-  for (int64_t c = 0; c < count; ++c) to[c] = op(to[c], from[c]);
+  constexpr int64_t kRun = 16;
+  int64_t at = 0;
+  for (; at + kRun <= count; at += kRun) {
+    for (int64_t c = 0; c < kRun; ++c) to[at + c] = op(to[at + c], from[at + c]);
+  }
+  for (; at < count; ++at) to[at] = op(to[at], from[at]);
 }
 
 template <class T, class Op>
@@ -104,6 +109,12 @@ void scatter_as(const Array& source, const Located& located, Op op) {
   walk_in_parallel(loops_over(located.origins, ids, source), source.numel(), sheet);
 }
 
+/// `std::max` and `std::min` need no branch, but keep a NaN only in their first argument.
+template <class T>
+T keeping_nan(T second, T chosen) {
+  return second != second ? second : chosen;
+}
+
 /// Integers are added and multiplied as `Wrapping`, in which overflow is defined.
 template <class T, class Wrapping = T>
 void reduce_as(Combine combine, const Array& source, const Located& located) {
@@ -111,9 +122,9 @@ void reduce_as(Combine combine, const Array& source, const Located& located) {
   if (combine == Combine::prod) return scatter_as<Wrapping>(source, located, std::multiplies());
   if constexpr (std::is_arithmetic_v<T>) {
     if (combine == Combine::max) {
-      scatter_as<T>(source, located, [](T a, T b) { return b > a || b != b ? b : a; });
+      scatter_as<T>(source, located, [](T a, T b) { return keeping_nan(b, std::max(a, b)); });
     } else {
-      scatter_as<T>(source, located, [](T a, T b) { return b < a || b != b ? b : a; });
+      scatter_as<T>(source, located, [](T a, T b) { return keeping_nan(b, std::min(a, b)); });
     }
   }
 }
