@@ -62,6 +62,7 @@ def spaced(name, reference, *rows):
         forms="out",
         errors=[
             Raises(RuntimeError, "negative", Call(0, 1, -1)),
+            Raises(RuntimeError, "does not fit", Call(0, 200, 2, dtype=crenel.int8)),
             Raises(RuntimeError, "cannot be float32", Call(0, 1j, 2, dtype=crenel.float32)),
         ],
     )

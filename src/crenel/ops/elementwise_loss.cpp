@@ -1,5 +1,6 @@
 #include "crenel/ops/elementwise_loss.h"
 
+#include "crenel/ops/activations.h"
 #include "crenel/ops/checks.h"
 #include "crenel/ops/factories.h"
 #include "crenel/ops/lift/lift.h"
@@ -138,9 +139,8 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   check_same_shape(input, target);
   const Comparison pair(input, target);
   // Two logarithms: deriving one from the other would cancel a small loss away.
-  const Tensor yes =
-      pair.weighted("pos_weight", pair.target * logaddexp(-pair.input, 0), pos_weight);
-  return pair.reduce((1 - pair.target) * logaddexp(pair.input, 0) + yes, reduction, weight);
+  const Tensor yes = pair.weighted("pos_weight", pair.target * logsigmoid(pair.input), pos_weight);
+  return pair.reduce((pair.target - 1) * logsigmoid(-pair.input) - yes, reduction, weight);
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduction,

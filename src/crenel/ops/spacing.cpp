@@ -53,6 +53,9 @@ Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps, double ba
                 std::optional<DType> dtype) {
   const OpScope op("logspace");
   const DType chosen = dtype_between(start, end, dtype);
+  if (is_integer(chosen)) {
+    for (const Scalar& exponent : {start, end}) check_fits(std::pow(base, exponent.real()), chosen);
+  }
   return to(pow(base, evenly_spaced(start, end, steps, is_complex(chosen))), chosen);
 }
 
