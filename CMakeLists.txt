@@ -32,6 +32,20 @@ crenel_require(hwy libhwy-dev)
 find_package(OpenMP QUIET COMPONENTS CXX)
 crenel_require(OpenMP "g++ (or libomp-dev for clang)")
 
+# Debian keeps each of OpenBLAS's builds in a folder of its own.
+find_library(OpenBLAS_LIBRARY openblas PATH_SUFFIXES openblas-openmp)
+find_path(OpenBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas-openmp openblas)
+find_library(LAPACKE_LIBRARY lapacke)
+find_path(LAPACKE_INCLUDE_DIR lapacke.h)
+foreach(package OpenBLAS LAPACKE)
+  if(${package}_LIBRARY AND ${package}_INCLUDE_DIR)
+    set(${package}_FOUND TRUE)
+    cmake_path(GET ${package}_LIBRARY PARENT_PATH ${package}_LIBRARY_DIR)
+  endif()
+endforeach()
+crenel_require(OpenBLAS libopenblas-openmp-dev)
+crenel_require(LAPACKE liblapacke-dev)
+
 add_compile_options(-Wall -Wextra)
 
 add_library(crenel_highway INTERFACE)
@@ -44,13 +58,23 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/crenel/kernels/*.cpp)
 add_library(crenel_kernels OBJECT ${kernel_sources})
 target_link_libraries(crenel_kernels PRIVATE crenel_highway OpenMP::OpenMP_CXX)
 
+# Opened at run time, not linked. See Note [Loading OpenBLAS].
+file(GLOB linalg_sources CONFIGURE_DEPENDS src/crenel/kernels/cpu/linalg/*.cpp)
+set(linalg_includes ${OpenBLAS_INCLUDE_DIR} ${LAPACKE_INCLUDE_DIR})
+list(REMOVE_ITEM linalg_includes ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+set_source_files_properties(${linalg_sources} PROPERTIES
+  INCLUDE_DIRECTORIES "${linalg_includes}"
+  COMPILE_DEFINITIONS
+    "CRENEL_OPENBLAS_DIR=\"${OpenBLAS_LIBRARY_DIR}\";CRENEL_LAPACKE_DIR=\"${LAPACKE_LIBRARY_DIR}\"")
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/crenel/*.cpp)
 list(REMOVE_ITEM sources ${kernel_sources})
 add_library(crenel STATIC ${sources} $<TARGET_OBJECTS:crenel_kernels>)
 add_library(crenel::crenel ALIAS crenel)
 target_include_directories(crenel PUBLIC src)
 target_compile_features(crenel PUBLIC cxx_std_20)
-target_link_libraries(crenel INTERFACE $<LINK_ONLY:hwy::hwy> $<LINK_ONLY:OpenMP::OpenMP_CXX>)
+target_link_libraries(crenel INTERFACE
+  $<LINK_ONLY:hwy::hwy> $<LINK_ONLY:OpenMP::OpenMP_CXX> ${CMAKE_DL_LIBS})
 
 if(CRENEL_PYTHON)
   add_subdirectory(python/bindings)

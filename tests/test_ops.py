@@ -53,6 +53,7 @@ def public_names():
     return (
         (functions_in(crenel) - set(NOT_OPS.split()))
         | {f"nn.functional.{name}" for name in functions_in(crenel.nn.functional)}
+        | {f"linalg.{name}" for name in functions_in(crenel.linalg)}
         | {f"Tensor.{name}" for name in names_in(crenel.Tensor) - set(NOT_OP_METHODS.split())}
     )
 
@@ -100,10 +101,15 @@ def repeated(tensor):
     return tensor[:1].expand(tensor.shape) if tensor.dim() else tensor
 
 
+def repeated_matrix(tensor):
+    return repeated(tensor) if tensor.dim() > 2 else tensor
+
+
 @for_ops()
 def test_strides_and_offsets_do_not_matter(op):
     for call in all_calls(op):
-        for arrange in [shifted] if op.needs_contiguous else [shifted, scattered, repeated]:
+        repeat = repeated_matrix if op.needs_full_rank else repeated
+        for arrange in [shifted] if op.needs_contiguous else [shifted, scattered, repeat]:
             arranged = call.map(arrange)
             assert_close(op.run(arranged), op.expected(arranged), (arrange.__name__, call))
 

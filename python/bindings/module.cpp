@@ -12,6 +12,7 @@ void bind_normalization(nb::module_& module);
 void bind_pickling(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_contractions(nb::module_& module);
+void bind_linalg(nb::module_& module);
 void bind_order(nb::module_& module);
 void bind_windows(nb::module_& module);
 void bind_rearranging(nb::module_& module);
@@ -88,6 +89,7 @@ NB_MODULE(_C, module) {
   bind_normalization(module);
   bind_indexing(module);
   bind_init(module);
+  bind_linalg(module);
   bind_matmul(module);
   bind_nested(module);
   bind_numpy(module);

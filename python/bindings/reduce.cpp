@@ -1,5 +1,6 @@
 #include "crenel/ops/reduce.h"
 
+#include "crenel/ops/linalg.h"
 #include "crenel/ops/scan.h"
 #include "crenel/ops/statistics.h"
 #include "define.h"
@@ -58,6 +59,8 @@ void bind_spreads(nb::module_& module) {
 
 Tensor named_norm(const Tensor& input, std::string_view p, const Dims& dims, bool keepdim,
                   std::optional<DType> dtype) {
+  if (p == "nuc")
+    return linalg::norm(input, p, dims.empty() ? all_dims(input.dim()) : dims, keepdim, dtype);
   CRENEL_CHECK(p == "fro", RuntimeError, "p must be a number, 'fro' or 'nuc', not '", p, "'.");
   CRENEL_CHECK(dims.size() <= 2, RuntimeError, "the 'fro' norm takes at most two dims, not ", dims,
                ". Use p=2.");

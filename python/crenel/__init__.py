@@ -15,6 +15,7 @@ from crenel._printing import set_printoptions as set_printoptions
 from crenel import _C
 from crenel import autograd as autograd
 from crenel import func as func
+from crenel import linalg as linalg
 from crenel import nested as nested
 from crenel import nn as nn
 from crenel import optim as optim

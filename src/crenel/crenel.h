@@ -31,6 +31,7 @@
 #include "crenel/ops/indexing.h"
 #include "crenel/ops/interpolate.h"
 #include "crenel/ops/join.h"
+#include "crenel/ops/linalg.h"
 #include "crenel/ops/loss.h"
 #include "crenel/ops/masks.h"
 #include "crenel/ops/matmul.h"

@@ -96,6 +96,8 @@ class Op:
     view: bool | Callable = False
     # Whether the op is defined by memory, so that it differs or fails for other strides.
     needs_contiguous: bool = False
+    # Whether the op fails for a matrix that is one row over and over.
+    needs_full_rank: bool = False
     # Takes the op and the arguments. For an op that writes, or whose result cannot be predicted.
     through: Callable | None = None
     # Where a mode does not give the derivative by design: the function whose derivative it gives.

@@ -2,6 +2,7 @@
 
 #include "crenel/kernels/cpu/index_kernels.h"
 #include "crenel/kernels/cpu/kernels.h"
+#include "crenel/kernels/cpu/linalg/kernels.h"
 #include "crenel/kernels/cpu/order.h"
 #include "crenel/kernels/cpu/window_kernels.h"
 #include "crenel/kernels/sampling_kernels.h"
@@ -37,6 +38,7 @@ const Backend& backend_for(Device /*device*/) {
       .dropout = cpu::dropout,
       .adam_step = cpu::adam_step,
       .index = &cpu::kIndexKernels,
+      .linalg = &cpu::kLinalgKernels,
       .order = &cpu::kOrderKernels,
       .sampling = &cpu::kSamplingKernels,
       .windows = &cpu::kWindowKernels,
