@@ -75,7 +75,18 @@ std::vector<Case<T>> real_cases() {
       CASE(erf, 1, std::erf(a)),
       CASE(relu, 1, a < 0 ? 0 : a),
       CASE(isnan, 1, std::isnan(a)),
+      CASE(isinf, 1, std::isinf(a)),
+      CASE(isfinite, 1, std::isfinite(a)),
+      CASE(signbit, 1, std::signbit(a)),
+      CASE(ceil, 1, std::ceil(a)),
+      CASE(floor, 1, std::floor(a)),
+      CASE(trunc, 1, std::trunc(a)),
+      CASE(round, 1, std::nearbyint(a)),
       CASE(logical_not, 1, a == 0),
+      CASE(atan2, 2, std::atan2(a, b)),
+      CASE(copysign, 2, std::copysign(a, b)),
+      CASE(xlogy, 2, a == 0 && !std::isnan(b) ? 0 : a * std::log(b)),
+      CASE(logical_xor, 2, (a != 0) != (b != 0)),
       CASE(add, 2, a + b),
       CASE(sub, 2, a - b),
       CASE(mul, 2, a * b),
@@ -99,6 +110,7 @@ std::vector<Case<T>> real_cases() {
       CASE(sigmoid_backward, 2, a * (1 - b) * b),
       CASE(add_scaled, 3, a + b * c),
       CASE(lerp, 3, std::abs(c) < 0.5 ? a + c * (b - a) : b - (b - a) * (1 - c)),
+      CASE(clamp, 3, std::isnan(c) ? c : propagating(a, b, std::min(std::max(a, b), c))),
       CASE(where, 3, a != 0 ? b : c),
   };
 }
@@ -111,8 +123,9 @@ TYPED_TEST_SUITE(RealFormula, Reals);
 TYPED_TEST(RealFormula, MatchesTheStandardLibraryOnSpecialValues) {
   using T = TypeParam;
   using Limits = std::numeric_limits<T>;
-  const std::vector<T> values{0,     -0.0, 1,     -1,       0.25,      -0.5, 3,
-                              -7.75, 1024, -1024, INFINITY, -INFINITY, NAN,  Limits::min() / 4};
+  const std::vector<T> values{0,     -0.0,  1,     -1,       0.25,      -0.5, 3,
+                              -7.75, 1024,  -1024, INFINITY, -INFINITY, NAN,  Limits::min() / 4,
+                              2.5,   0x1p40};
   on_every_instruction_set([&] {
     for (const Case<T>& test : real_cases<T>()) {
       for_all_operands(test.op, test.arity, dtype_of<T>(), values, [&](T actual, T a, T b, T c) {

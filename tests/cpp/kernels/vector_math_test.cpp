@@ -31,6 +31,12 @@ void map_values(std::string_view function, T* values, int64_t count) {
     if (function == "log1p") x = log1p(d, x);
     if (function == "sin") x = sin(d, x);
     if (function == "cos") x = cos(d, x);
+    if (function == "tan") x = tan(d, x);
+    if (function == "asin") x = asin(d, x);
+    if (function == "acos") x = acos(d, x);
+    if (function == "atan") x = atan(d, x);
+    if (function == "atanh") x = atanh(d, x);
+    if (function == "logit") x = logit(d, x);
     store_first(x, d, values + i, used);
   }
 }
@@ -123,15 +129,24 @@ TYPED_TEST(VectorMath, KeepsItsStatedErrorOverTheWholeRange) {
   expect_within<TypeParam>(3, "sigmoid", [](long double x) { return 1 / (1 + std::exp(-x)); });
   expect_within<TypeParam>(3, "expm1", [](long double x) { return std::expm1(x); });
   expect_within<TypeParam>(2.5, "log1p", [](long double x) { return std::log1p(x); });
+  expect_within<TypeParam>(4, "asin", [](long double x) { return std::asin(x); });
+  expect_within<TypeParam>(4, "acos", [](long double x) { return std::acos(x); });
+  expect_within<TypeParam>(4, "atan", [](long double x) { return std::atan(x); });
+  expect_within<TypeParam>(3, "atanh", [](long double x) { return std::atanh(x); });
+  expect_within<TypeParam>(3, "logit", [](long double p) {
+    return p > 0.25 && p < 0.75 ? 2 * std::atanh(2 * p - 1) : std::log(p / (1 - p));
+  });
 }
 
-TYPED_TEST(VectorMath, SineAndCosineKeepTheirErrorAtTheirZerosAndForHugeAngles) {
+TYPED_TEST(VectorMath, TrigonometryKeepsItsErrorAtRightAnglesAndForHugeAngles) {
   std::vector<TypeParam> angles = arguments<TypeParam>();
   for (int k = 1; k < 30000; ++k) angles.push_back(k * std::numbers::pi_v<long double> / 2);
   expect_within<TypeParam>(
       3, "sin", [](long double x) { return std::sin(x); }, angles);
   expect_within<TypeParam>(
       3, "cos", [](long double x) { return std::cos(x); }, angles);
+  expect_within<TypeParam>(
+      5, "tan", [](long double x) { return std::tan(x); }, angles);
 }
 
 TYPED_TEST(VectorMath, ExpNonpositiveFlushesToZeroAndKeepsNaN) {

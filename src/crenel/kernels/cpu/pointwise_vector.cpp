@@ -77,6 +77,12 @@ PointwiseLoop find_loop(PointwiseOp op, DType compute) {
     UNARY(log1p, kHeavy, log1p(d, x));
     UNARY(sin, kHeavy, sin(d, x));
     UNARY(cos, kHeavy, cos(d, x));
+    UNARY(tan, kHeavy, tan(d, x));
+    UNARY(asin, kHeavy, asin(d, x));
+    UNARY(acos, kHeavy, acos(d, x));
+    UNARY(atan, kHeavy, atan(d, x));
+    UNARY(atanh, kHeavy, atanh(d, x));
+    UNARY(logit, kHeavy, logit(d, x));
     UNARY(erf, kHeavy, erf(d, x));
     UNARY(isnan, kLight, one_if(d, hn::IsNaN(x)));
     UNARY(isinf, kLight, one_if(d, hn::IsInf(x)));
@@ -89,6 +95,7 @@ PointwiseLoop find_loop(PointwiseOp op, DType compute) {
     BINARY(mul, kLight, a * b);
     BINARY(true_divide, kLight, a / b);
     BINARY(copysign, kLight, hn::CopySign(a, b));
+    BINARY(atan2, kHeavy, atan2(d, a, b));
     BINARY(logaddexp, kHeavy, logaddexp(d, a, b));
     BINARY(xlogy, kHeavy,
            hn::IfThenZeroElse(hn::AndNot(hn::IsNaN(b), is_zero(d, a)), a * log(d, b)));

@@ -70,11 +70,6 @@ Complex complex_logaddexp(Complex a, Complex b) {
   return a + complex_log1p(std::exp(b - a));
 }
 
-double logit(double p) {
-  // Near 1/2 the odds round to 1, and their logarithm would keep few digits.
-  return p > 0.25 && p < 0.75 ? 2 * std::atanh(2 * p - 1) : std::log(p / (1 - p));
-}
-
 double erfinv(double y) {
   const double target = std::abs(y);
   if (!(target < 1)) return target == 1 ? y * kInfinity : kNaN;

@@ -11,7 +11,6 @@ Complex complex_expm1(Complex z);
 Complex complex_log1p(Complex z);
 Complex complex_logaddexp(Complex a, Complex b);
 
-double logit(double p);
 double erfinv(double y);
 
 /// Unlike `std::lgamma` it writes to no global, so threads may share it.

@@ -10,6 +10,7 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "crenel/kernels/cpu/vector_math-inl.h"
 
@@ -74,6 +75,55 @@ HWY_INLINE V cos(D d, V x) {
   // Highway's cosine of 0 is an ULP short of 1 in double.
   const V near = hn::IfThenElse(hn::Abs(x) < splat(d, 1e-8), splat(d, 1), hn::Cos(d, x));
   return math_detail::with_large_angles(d, x, near, std::cos);
+}
+
+/// Within 5 ULP.
+template <class D, class V>
+HWY_INLINE V tan(D d, V x) {
+  const V near = hn::IfThenElse(x == hn::Zero(d), x, hn::Sin(d, x) / hn::Cos(d, x));
+  return math_detail::with_large_angles(d, x, near, std::tan);
+}
+
+// Highway's own are right for any argument. Each is within 4 ULP.
+template <class D, class V>
+HWY_INLINE V asin(D d, V x) {
+  return hn::Asin(d, x);
+}
+
+template <class D, class V>
+HWY_INLINE V acos(D d, V x) {
+  return hn::Acos(d, x);
+}
+
+template <class D, class V>
+HWY_INLINE V atan(D d, V x) {
+  return hn::Atan(d, x);
+}
+
+template <class D, class V>
+HWY_INLINE V atan2(D d, V y, V x) {
+  const V rise = hn::Abs(y);
+  const V run = hn::Abs(x);
+  // Two zeros or two infinities have an angle but no quotient.
+  const V tie = hn::IfThenZeroElse(rise == hn::Zero(d), splat(d, 1));
+  const V angle = atan(d, hn::IfThenElse(rise == run, tie, rise / run));
+  const auto points_left = hn::CopySign(splat(d, 1), x) < hn::Zero(d);
+  return hn::CopySign(hn::IfThenElse(points_left, splat(d, std::numbers::pi) - angle, angle), y);
+}
+
+/// Within 3 ULP.
+template <class D, class V>
+HWY_INLINE V atanh(D d, V x) {
+  const V a = hn::Abs(x);
+  return hn::CopySign(log1p(d, (a + a) / (splat(d, 1) - a)) * splat(d, 0.5), x);
+}
+
+/// log(p / (1 - p)), within 3 ULP.
+template <class D, class V>
+HWY_INLINE V logit(D d, V p) {
+  const V q = splat(d, 1) - p;
+  // Near 1/2 the odds round to 1, and their logarithm would keep few digits.
+  return hn::IfThenElse(p < splat(d, 0.25), log(d, p / q), log1p(d, (p + p - splat(d, 1)) / q));
 }
 
 }  // namespace crenel::cpu::HWY_NAMESPACE
