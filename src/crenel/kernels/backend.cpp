@@ -4,6 +4,7 @@
 #include "crenel/kernels/cpu/kernels.h"
 #include "crenel/kernels/cpu/linalg/kernels.h"
 #include "crenel/kernels/cpu/order.h"
+#include "crenel/kernels/cpu/segment_kernels.h"
 #include "crenel/kernels/cpu/window_kernels.h"
 #include "crenel/kernels/sampling_kernels.h"
 
@@ -41,6 +42,7 @@ const Backend& backend_for(Device /*device*/) {
       .linalg = &cpu::kLinalgKernels,
       .order = &cpu::kOrderKernels,
       .sampling = &cpu::kSamplingKernels,
+      .segments = &cpu::kSegmentKernels,
       .windows = &cpu::kWindowKernels,
   };
   return kCpu;

@@ -9,131 +9,150 @@
 #include "crenel/ops/reduce.h"
 #include "crenel/ops/reduction.h"
 #include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/prim/regions.h"
 #include "crenel/tensor/prim/shape.h"
 
 // The primitives only find positions. The values, and so all derivatives, come from `gather`.
+// They take [A, N, B] first and optional offsets last.
 namespace crenel {
 namespace {
 
-/// [A, N, B] to int64 [A, count, B].
-struct Positions : Constant {
-  explicit Positions(int64_t count) : count(count) {}
-
-  Arrays infer(ArrayInputs in) const final {
-    return {Array::empty(with_size(in[0].shape(), 1, count), DType::Int64, in[0].device())};
-  }
-  Tensors batch(const Batched& in) const final { return batch_by_folding(in); }
-
-  int64_t count;
-};
-
-struct ArgSort final : Positions {
-  ArgSort(int64_t count, bool descending) : Positions(count), descending(descending) {}
+/// All the positions, or the first `count` of each segment.
+struct ArgSort final : Segmented<Constant> {
+  ArgSort(std::optional<int64_t> count, bool descending) : count(count), descending(descending) {}
   const char* name() const override { return "argsort"; }
 
-  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.order->arg_sort(descending, in[0], out[0]);
+  Arrays infer(ArrayInputs in) const override {
+    return {count ? empty_per_segment(in[0], in[1], DType::Int64, *count)
+                  : Array::empty(in[0].shape(), DType::Int64, in[0].device())};
   }
 
+  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
+    backend.order->arg_sort(descending, count, in[0], in[1], out[0]);
+  }
+
+  std::optional<int64_t> count;
   bool descending;
 };
 
-/// (columns, ranks).
-struct ArgSelect final : Positions {
-  ArgSelect() : Positions(1) {}
+/// (columns, ranks, offsets).
+struct ArgSelect final : Segmented<Constant> {
   const char* name() const override { return "kthvalue"; }
+  Arrays infer(ArrayInputs in) const override {
+    return {empty_per_segment(in[0], in[2], DType::Int64)};
+  }
 
   void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.order->arg_select(in[0], in[1], out[0]);
+    backend.order->arg_select(in[0], in[1].expand(out[0].shape()), in[2], out[0]);
   }
 };
 
-struct ArgScan final : Positions {
-  ArgScan(int64_t count, Reduce op) : Positions(count), op(op) {}
+struct ArgScan final : Segmented<Constant> {
+  explicit ArgScan(Reduce op) : op(op) {}
   const char* name() const override { return op == Reduce::max ? "cummax" : "cummin"; }
 
+  Arrays infer(ArrayInputs in) const override {
+    return {Array::empty(in[0].shape(), DType::Int64, in[0].device())};
+  }
+
   void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.order->arg_scan(op, in[0], out[0]);
+    backend.order->arg_scan(op, in[0], in[1], out[0]);
   }
 
   Reduce op;
 };
 
-/// (input, one of its elements with no derivative) to that element.
+/// (input, no offsets, one of its elements with no derivative) to that element.
 struct Chosen final : AmongTies {
   using AmongTies::AmongTies;
   const char* name() const override { return "median"; }
 
   void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.copy(in[1], out[0]);
+    backend.copy(in[2], out[0]);
   }
 
   Tensors batch(const Batched& in) const override {
-    return {call<Chosen>({in.expanded(0), in.expanded(1)}, prim::shifted(dims))};
+    return {call<Chosen>({in.expanded(0), {}, in.expanded(2)}, prim::shifted(dims))};
   }
 };
 
-/// From [A, N, B] to positions along dim 1.
-using Finder = FunctionRef<Tensor(const Tensor& columns)>;
-using Part = Tensor ValuesAndIndices::*;
-
-/// A lift gives one result, so a jagged input is searched twice.
-template <class Lift>
-ValuesAndIndices both_parts(const Lift& lift) {
-  return {lift(&ValuesAndIndices::values), lift(&ValuesAndIndices::indices)};
+/// [1, S, 1]: the row at which each segment starts, or with `shift` 1 ends.
+Tensor bounds(const Groups& groups, int64_t shift = 0) {
+  const int64_t count = groups.offsets.size(0) - 1;
+  return prim::reshape(prim::slice(groups.offsets, {0, shift, count}), {1, count, 1});
 }
 
-/// The shape of what is `found` along `dim`.
-Shape shape_along(const Tensor& values, int64_t dim, const Tensor& found) {
-  return values.dim() == 0 ? Shape() : with_size(values.shape(), dim, found.size(1));
+/// How many elements each group has.
+Operand sizes(const Tensor& columns, const Groups& groups) {
+  if (!groups.offsets.defined()) return columns.size(1);
+  return bounds(groups, 1) - bounds(groups);
 }
 
-ValuesAndIndices taken(const Tensor& columns, const Tensor& found, const Shape& shape) {
-  return {prim::reshape(gather(columns, 1, found), shape), prim::reshape(found, shape)};
+/// The rows of dim 1 at the positions `found`: `count` for each group, or else one per element.
+Tensor rows_at(const Tensor& found, const Groups& groups, std::optional<int64_t> count) {
+  if (!groups.offsets.defined()) return found;
+  const Tensor starts = bounds(groups);
+  if (!count) return found + groups.spread(starts, found);
+  return found +
+         prim::reshape(prim::expand(starts, {1, starts.size(1), *count}), {1, found.size(1), 1});
 }
 
-ValuesAndIndices choose_many(const Tensor& input, int64_t dim, Finder find) {
+/// A lift gives one result, so it runs twice; `find` runs once.
+ValuesAndIndices choose(const Tensor& input, FunctionRef<Tensor(OnGroups)> lift, OnGroups find,
+                        std::optional<int64_t> count) {
   check_ordered(input);
-  dim = wrap_dim(dim, input.dim());
-  const auto dense = [&](const Tensor& values, int64_t along) {
-    const Tensor columns = as_columns(values, {along});
-    const Tensor found = find(columns);
-    return taken(columns, found, shape_along(values, along, found));
-  };
-  if (!input.structure()) return dense(input, dim);
-  return both_parts([&](Part part) {
-    return lift_along(input, dim, [&](const auto&... both) { return dense(both...).*part; });
+  Tensor found;
+  const Tensor values = lift([&](const Tensor& columns, const Groups& groups) {
+    found = find(columns, groups);
+    return gather(columns, 1, rows_at(found, groups, count));
   });
+  return {values, lift([&](const Tensor& /*columns*/, const Groups& /*groups*/) { return found; })};
 }
 
-ValuesAndIndices choose_one(const Tensor& input, int64_t dim, bool keepdim, Finder find) {
-  check_ordered(input);
-  const Dims dims = dims_to_reduce(input, {dim});
-  const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
-    check_not_empty(values, over);
-    const Tensor columns = as_columns(values, over);
-    return taken(columns, find(columns), prim::reduced_shape(values.shape(), over, keep));
+ValuesAndIndices choose_each(const Tensor& input, int64_t dim, OnGroups find) {
+  const auto lift = [&](OnGroups op) { return map_columns(input, wrap_dim(dim, input.dim()), op); };
+  return choose(input, lift, find, {});
+}
+
+ValuesAndIndices choose_one(const Tensor& input, int64_t dim, bool keepdim, OnGroups find) {
+  const auto lift = [&](OnGroups op) {
+    return reduce_columns(input, dims_to_reduce(input, {dim}), keepdim, Empty::refused, op);
   };
-  if (!input.structure()) return dense(input, dims, keepdim);
-  return both_parts([&](Part part) {
-    return lift_reduction(input, dims, keepdim,
-                          [&](const auto&... all) { return dense(all...).*part; });
-  });
+  return choose(input, lift, find, 1);
 }
 
-Tensor find_all(const Tensor& columns, bool descending) {
-  return call<ArgSort>({columns}, columns.size(1), descending);
+void check_k(int64_t k, int64_t least, int64_t dim, const Tensor& columns, const Groups& groups) {
+  if (groups.segments == nullptr) {
+    CRENEL_CHECK(k >= least && k <= columns.size(1), RuntimeError, "k must be from ", least, " to ",
+                 columns.size(1), ", the size of dim ", dim, ", but is ", k, ".");
+    return;
+  }
+  CRENEL_CHECK(k >= least, RuntimeError, "k must be at least ", least, ", but is ", k, ".");
+  for (int64_t i = 0; i < groups.segments->count(); ++i) {
+    CRENEL_CHECK(k <= groups.segments->length(i), RuntimeError, "k is ", k, ", but component ", i,
+                 " has length ", groups.segments->length(i),
+                 ". Use sort() and a slice to take at most k from each.");
+  }
 }
 
-Tensor find_median(const Tensor& columns) {
-  const int64_t count = columns.size(1);
-  const Tensor nans = sum(isnan(columns), {1}, true);
-  return call<ArgSelect>({columns, where(eq(nans, 0), (count - 1) / 2, count - nans)});
+Tensor find_all(const Tensor& columns, const Groups& groups, bool descending) {
+  return call<ArgSort>({columns, groups.offsets}, std::nullopt, descending);
 }
 
-Tensor find_nanmedian(const Tensor& columns) {
-  const Tensor last = clamp_min(columns.size(1) - 1 - sum(isnan(columns), {1}, true), 0);
-  return call<ArgSelect>({columns, floor_divide(last, 2)});
+Tensor count_numbers(const Tensor& columns, const Groups& groups) {
+  return sub(sizes(columns, groups), groups.sum(isnan(columns), DType::Int64));
+}
+
+Tensor find_median(const Tensor& columns, const Groups& groups) {
+  const Tensor numbers = count_numbers(columns, groups);
+  const Tensor ranks =
+      where(eq(numbers, sizes(columns, groups)), floor_divide(numbers - 1, 2), numbers);
+  return call<ArgSelect>({columns, ranks, groups.offsets});
+}
+
+Tensor find_nanmedian(const Tensor& columns, const Groups& groups) {
+  const Tensor last = clamp_min(count_numbers(columns, groups) - 1, 0);
+  return call<ArgSelect>({columns, floor_divide(last, 2), groups.offsets});
 }
 
 Tensor median_of_all(const Tensor& input, bool skips_nan) {
@@ -146,19 +165,25 @@ Tensor median_of_all(const Tensor& input, bool skips_nan) {
       return mean(values);
     }
     const Tensor columns = as_columns(values, over);
-    const Tensor found = skips_nan ? find_nanmedian(columns) : find_median(columns);
+    const Tensor found = (skips_nan ? find_nanmedian : find_median)(columns, {});
     const Tensor middle = gather(detach(columns), 1, found);
     // A NaN would count as a tie, so those that are skipped get a value that the median is not.
     const Tensor rivals =
         skips_nan ? where(isnan(columns), to(eq(middle, 0), columns.dtype()), columns) : columns;
-    return prim::reshape(call<Chosen>({rivals, middle}, Dims{1}), {});
+    return prim::reshape(call<Chosen>({rivals, {}, middle}, Dims{1}), {});
   };
   return lift_reduction(input, all_dims(input.dim()), false, dense);
 }
 
+ValuesAndIndices extreme(Reduce op, const Tensor& input, int64_t dim, bool keepdim) {
+  return choose_one(input, dim, keepdim, [&](const Tensor& columns, const Groups& groups) {
+    return first_extreme(op, columns, groups);
+  });
+}
+
 ValuesAndIndices running_extreme(Reduce op, const Tensor& input, int64_t dim) {
-  return choose_many(input, dim, [&](const Tensor& columns) {
-    return call<ArgScan>({columns}, columns.size(1), op);
+  return choose_each(input, dim, [&](const Tensor& columns, const Groups& groups) {
+    return call<ArgScan>({columns, groups.offsets}, op);
   });
 }
 
@@ -166,48 +191,47 @@ ValuesAndIndices running_extreme(Reduce op, const Tensor& input, int64_t dim) {
 
 ValuesAndIndices sort(const Tensor& input, int64_t dim, bool descending) {
   const OpScope op("sort");
-  return choose_many(input, dim,
-                     [&](const Tensor& columns) { return find_all(columns, descending); });
+  return choose_each(input, dim,
+                     [&](const auto&... both) { return find_all(both..., descending); });
 }
 
 Tensor argsort(const Tensor& input, int64_t dim, bool descending) {
   const OpScope op("argsort");
   check_ordered(input);
-  return lift_along(input, wrap_dim(dim, input.dim()), [&](const Tensor& values, int64_t along) {
-    return prim::reshape(find_all(as_columns(values, {along}), descending), values.shape());
-  });
+  return map_columns(input, wrap_dim(dim, input.dim()),
+                     [&](const auto&... both) { return find_all(both..., descending); });
 }
 
 ValuesAndIndices topk(const Tensor& input, int64_t k, int64_t dim, bool largest) {
   const OpScope op("topk");
-  regular_dim(input, wrap_dim(dim, input.dim()));
-  return choose_many(input, dim, [&](const Tensor& columns) {
-    CRENEL_CHECK(k >= 0 && k <= columns.size(1), RuntimeError, "k must be from 0 to ",
-                 columns.size(1), ", the size of dim ", dim, ", but is ", k, ".");
-    return call<ArgSort>({columns}, input.dim() == 0 ? 1 : k, largest);
-  });
+  const auto lift = [&](OnGroups pick) {
+    return pick_from_columns(input, wrap_dim(dim, input.dim()), k, pick);
+  };
+  const auto find = [&](const Tensor& columns, const Groups& groups) {
+    check_k(k, 0, dim, columns, groups);
+    return call<ArgSort>({columns, groups.offsets}, input.dim() == 0 ? 1 : k, largest);
+  };
+  return choose(input, lift, find, k);
 }
 
 ValuesAndIndices kthvalue(const Tensor& input, int64_t k, int64_t dim, bool keepdim) {
   const OpScope op("kthvalue");
-  return choose_one(input, dim, keepdim, [&](const Tensor& columns) {
-    CRENEL_CHECK(k >= 1 && k <= columns.size(1), RuntimeError, "k must be from 1 to ",
-                 columns.size(1), ", the size of dim ", dim, ", but is ", k, ".");
-    const Shape shape = with_size(columns.shape(), 1, 1);
-    return call<ArgSelect>({columns, prim::constant(k - 1, shape, DType::Int64, columns.device())});
+  return choose_one(input, dim, keepdim, [&](const Tensor& columns, const Groups& groups) {
+    check_k(k, 1, dim, columns, groups);
+    const Tensor rank =
+        prim::constant(k - 1, {columns.size(0), 1, 1}, DType::Int64, columns.device());
+    return call<ArgSelect>({columns, rank, groups.offsets});
   });
 }
 
 ValuesAndIndices median(const Tensor& input, int64_t dim, bool keepdim) {
   const OpScope op("median");
-  return choose_one(input, dim, keepdim,
-                    [](const Tensor& columns) { return find_median(columns); });
+  return choose_one(input, dim, keepdim, &find_median);
 }
 
 ValuesAndIndices nanmedian(const Tensor& input, int64_t dim, bool keepdim) {
   const OpScope op("nanmedian");
-  return choose_one(input, dim, keepdim,
-                    [](const Tensor& columns) { return find_nanmedian(columns); });
+  return choose_one(input, dim, keepdim, &find_nanmedian);
 }
 
 Tensor median(const Tensor& input) {
@@ -222,14 +246,12 @@ Tensor nanmedian(const Tensor& input) {
 
 ValuesAndIndices max(const Tensor& input, int64_t dim, bool keepdim) {
   const OpScope op("max");
-  return choose_one(input, dim, keepdim,
-                    [](const Tensor& columns) { return argmax(columns, 1, true); });
+  return extreme(Reduce::max, input, dim, keepdim);
 }
 
 ValuesAndIndices min(const Tensor& input, int64_t dim, bool keepdim) {
   const OpScope op("min");
-  return choose_one(input, dim, keepdim,
-                    [](const Tensor& columns) { return argmin(columns, 1, true); });
+  return extreme(Reduce::min, input, dim, keepdim);
 }
 
 ValuesAndIndices cummax(const Tensor& input, int64_t dim) {

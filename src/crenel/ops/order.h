@@ -15,7 +15,8 @@ struct ValuesAndIndices {
 ValuesAndIndices sort(const Tensor& input, int64_t dim = -1, bool descending = false);
 Tensor argsort(const Tensor& input, int64_t dim = -1, bool descending = false);
 
-/// The first `k` elements of `sort`, found without sorting the rest.
+/// The first `k` elements of `sort`, found without sorting the rest. Along the ragged dim the
+/// result is dense, and every component needs that many.
 ValuesAndIndices topk(const Tensor& input, int64_t k, int64_t dim = -1, bool largest = true);
 
 /// The `k`-th smallest element, counting from 1.

@@ -12,53 +12,19 @@
 #include "crenel/ops/segments.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/prim/rows.h"
 #include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
 namespace {
-
-/// The maximum or minimum over `dims`, which are kept.
-struct Extreme final : AmongTies {
-  Extreme(Reduce op, Dims dims) : AmongTies(std::move(dims)), op(op) {}
-  const char* name() const override { return op == Reduce::max ? "amax" : "amin"; }
-
-  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.reduce(op, in[0], out[0]);
-  }
-
-  Tensors batch(const Batched& in) const override {
-    return {call<Extreme>({in[0]}, op, prim::shifted(dims))};
-  }
-
-  Reduce op;
-};
-
-/// [A, N, B] to [A, B].
-struct ArgExtreme final : Constant {
-  explicit ArgExtreme(Reduce op) : op(op) {}
-  const char* name() const override { return op == Reduce::max ? "argmax" : "argmin"; }
-
-  Arrays infer(ArrayInputs in) const override {
-    return {Array::empty(without_dim(in[0].shape(), 1), DType::Int64, in[0].device())};
-  }
-
-  void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.arg_reduce(op, in[0], out[0]);
-  }
-
-  Tensors batch(const Batched& in) const override { return batch_by_folding(in); }
-
-  Reduce op;
-};
 
 /// Accumulates in `dtype`, which holds the input's values.
 Tensor sum_over(const Tensor& input, const Dims& dims, bool keepdim, DType dtype) {
   const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
     return prim::sum(values, over, keep, dtype);
   };
-  // A half is widened, since its segments' sums may be summed again.
   const auto segmented = [&](const Tensor& values, int64_t dim, const Segments& segments) {
-    return segment_sum(to(values, dims.size() > 1 ? widened(dtype) : dtype), dim, segments);
+    return segment_sum(to(values, dtype), dim, segments);
   };
   return lift_reduction(input, dims, keepdim, dense, segmented);
 }
@@ -102,24 +68,41 @@ Tensor extreme(Reduce op, const Tensor& input, const Dims& dims, bool keepdim) {
   CRENEL_CHECK(!dims.empty() || input.numel() > 0, RuntimeError, "a tensor of shape ",
                input.shape(),
                " has no elements, so it has no extreme. Name a dim that is not empty.");
-  const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
-    check_not_empty(values, over);
-    return prim::reshape(call<Extreme>({values}, op, over),
-                         prim::reduced_shape(values.shape(), over, keep));
-  };
-  return lift_reduction(input, dims_to_reduce(input, dims), keepdim, dense);
+  return reduce_groups(
+      input, dims_to_reduce(input, dims), keepdim, Empty::refused,
+      [&](const Tensor& values, const Groups& groups) { return extreme_of(op, values, groups); });
+}
+
+/// The elements of each component in row-major order, one component after another.
+Tensor flattened_components(const Tensor& jagged) {
+  const Packed packed = pack(jagged);
+  const Segments& segments = packed.segments();
+  const Tensor columns = as_columns(packed.values, {packed.ragged().values_dim()});
+  const int64_t count = columns.size(0) * segments.total();
+  if (columns.size(0) == 1 || columns.numel() == 0)
+    return prim::reshape(columns, {columns.numel()});
+  std::vector<int64_t> ids;
+  ids.reserve(count);
+  for (int64_t i = 0; i < segments.count(); ++i) {
+    for (int64_t top = segments.start(i); top < count && segments.length(i) > 0;
+         top += segments.total()) {
+      for (int64_t row = 0; row < segments.length(i); ++row) ids.push_back(top + row);
+    }
+  }
+  const Tensor rows = prim::reshape(columns, {count, columns.size(2)});
+  return prim::reshape(prim::take_rows(rows, from_integers(ids, rows.device())), {rows.numel()});
 }
 
 Tensor arg_extreme(Reduce op, const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
   check_ordered(input);
-  if (!dim) check_dense("with no dim, the input", input);
-  // The dims are one dim or all of them, so they are adjacent.
-  const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
-    check_not_empty(values, over);
-    return prim::reshape(call<ArgExtreme>({as_columns(values, over)}, op),
-                         prim::reduced_shape(values.shape(), over, keep));
-  };
-  return lift_reduction(input, dims_to_reduce(input, dim ? Dims{*dim} : Dims()), keepdim, dense);
+  if (!dim && input.is_jagged()) {
+    const Tensor position = arg_extreme(op, flattened_components(input), {}, false);
+    return prim::reshape(position, Shape(keepdim ? input.dim() : 0, 1));
+  }
+  return reduce_columns(input, dims_to_reduce(input, dim ? Dims{*dim} : Dims()), keepdim,
+                        Empty::refused, [&](const Tensor& columns, const Groups& groups) {
+                          return first_extreme(op, columns, groups);
+                        });
 }
 
 }  // namespace

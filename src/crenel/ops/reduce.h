@@ -17,7 +17,8 @@ Tensor var(const Tensor& input, const Dims& dims = {}, double correction = 1, bo
 Tensor amax(const Tensor& input, const Dims& dims = {}, bool keepdim = false);
 Tensor amin(const Tensor& input, const Dims& dims = {}, bool keepdim = false);
 
-/// With no dim, the position in the flattened input.
+/// With no dim, the position in the flattened input: for a jagged one, in its flattened components
+/// laid end to end.
 Tensor argmax(const Tensor& input, std::optional<int64_t> dim = {}, bool keepdim = false);
 Tensor argmin(const Tensor& input, std::optional<int64_t> dim = {}, bool keepdim = false);
 

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "crenel/kernels/order_kernels.h"
+#include "crenel/kernels/segment_kernels.h"
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/derivatives.h"
@@ -13,31 +14,44 @@
 #include "crenel/ops/slicing.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/regions.h"
+#include "crenel/tensor/prim/rows.h"
 #include "crenel/tensor/prim/shape.h"
 
-// The primitives work along dim 1 of [A, N, B], from its end if `reverse`.
+// The primitives work along dim 1 of [A, N, B], from its end if `reverse`. Their last input is
+// optional offsets, at each of which they start afresh.
 namespace crenel {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// Moves each element one step on, and fills the first place.
-Tensor delayed(const Tensor& columns, bool reverse, const Scalar& first) {
-  const int64_t count = columns.size(1);
-  if (count == 0) return columns;
-  const Tensor edge =
-      prim::constant(first, with_size(columns.shape(), 1, 1), columns.dtype(), columns.device());
-  const Tensor rest = prim::slice(columns, {1, reverse ? 1 : 0, count - 1});
-  return prim::concatenate(reverse ? Tensors{rest, edge} : Tensors{edge, rest}, 1);
-}
+/// The order in which a scan visits dim 1.
+struct Path {
+  Path reversed() const { return {offsets, !reverse}; }
 
-struct Running : Primitive {
+  /// Moves each element one step on, and fills the first place of each segment.
+  Tensor delayed(const Tensor& columns, const Scalar& first) const {
+    const int64_t count = columns.size(1);
+    if (count == 0) return columns;
+    const Tensor edge =
+        prim::constant(first, with_size(columns.shape(), 1, 1), columns.dtype(), columns.device());
+    const Tensor rest = prim::slice(columns, {1, reverse ? 1 : 0, count - 1});
+    const Tensor moved = prim::concatenate(reverse ? Tensors{rest, edge} : Tensors{edge, rest}, 1);
+    if (!offsets.defined()) return moved;
+    const Tensor ones = prim::constant(1, {offsets.size(0), 1}, DType::Int64, offsets.device());
+    const Tensor cuts = prim::add_rows(ones, offsets, count + 1);
+    return where(eq(prim::slice(cuts, {0, reverse ? 1 : 0, count}), 0), moved, edge);
+  }
+
+  Tensor offsets;
+  bool reverse;
+};
+
+struct Running : Segmented<Primitive> {
   explicit Running(bool reverse) : reverse(reverse) {}
 
   Arrays infer(ArrayInputs in) const final {
     return {Array::empty(in[0].shape(), in[0].dtype(), in[0].device())};
   }
-  Tensors batch(const Batched& in) const final { return batch_by_folding(in); }
 
   bool reverse;
 };
@@ -47,45 +61,48 @@ struct Running : Primitive {
 struct Recurrence final : Running {
   using Running::Running;
   const char* name() const override { return "recurrence"; }
-  Reads reads(Mask needed) const override { return {.inputs = bit(0), .outputs = needed & bit(0)}; }
+  Reads reads(Mask needed) const override {
+    return {.inputs = ~bit(1), .outputs = needed & bit(0)};
+  }
 
   void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.order->recurrence(reverse, in[0], in[1], out[0]);
+    backend.order->recurrence(reverse, in[0], in[1], in[2], out[0]);
   }
 
   Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
-    if (!tangents[0].defined()) return reapply({in[0], tangents[1]});
-    const Tensor terms = tangents[0] * delayed(out[0], reverse, 0);
-    return reapply({in[0], tangents[1].defined() ? terms + tangents[1] : terms});
+    if (!tangents[0].defined()) return reapply({in[0], tangents[1], in[2]});
+    const Tensor terms = tangents[0] * Path{in[2], reverse}.delayed(out[0], 0);
+    return reapply({in[0], tangents[1].defined() ? terms + tangents[1] : terms, in[2]});
   }
 
   Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
-    const Tensor terms = pull_back(saved.input(0), cotangents[0], reverse);
-    return {saved.needs(0) ? terms * conjugate(delayed(saved.output(0), reverse, 0)) : Tensor(),
-            terms};
+    const Path path{saved.input(2), reverse};
+    const Tensor terms = pull_back(saved.input(0), cotangents[0], path);
+    return {saved.needs(0) ? terms * conjugate(path.delayed(saved.output(0), 0)) : Tensor(), terms};
   }
 
   /// The gradient of the terms.
-  static Tensor pull_back(const Tensor& factors, const Tensor& cotangent, bool reverse) {
-    return call<Recurrence>({conjugate(delayed(factors, !reverse, 0)), cotangent}, !reverse);
+  static Tensor pull_back(const Tensor& factors, const Tensor& cotangent, const Path& path) {
+    return call<Recurrence>(
+        {conjugate(path.reversed().delayed(factors, 0)), cotangent, path.offsets}, !path.reverse);
   }
 };
 
 struct RunningSum final : Running {
   using Running::Running;
   const char* name() const override { return "cumsum"; }
+  Reads reads(Mask /*needed*/) const override { return {.inputs = bit(1)}; }
 
   void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.order->scan(Scan::sum, reverse, in[0], out[0]);
+    backend.order->scan(Scan::sum, reverse, in[0], in[1], out[0]);
   }
 
-  Tensors jvp(const Tensors& /*in*/, const Tensors& /*out*/,
-              const Tensors& tangents) const override {
-    return reapply(tangents);
+  Tensors jvp(const Tensors& in, const Tensors& /*out*/, const Tensors& tangents) const override {
+    return reapply({tangents[0], in[1]});
   }
 
-  Cotangents vjp(const Saved& /*saved*/, Tensors& cotangents) const override {
-    return {call<RunningSum>(cotangents, !reverse)};
+  Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
+    return {call<RunningSum>({cotangents[0], saved.input(1)}, !reverse)};
   }
 };
 
@@ -101,54 +118,56 @@ struct CurvedScan final : Running {
   Reads reads(Mask /*needed*/) const override { return {.inputs = kAll, .outputs = kAll}; }
 
   void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.order->scan(op, reverse, in[0], out[0]);
+    backend.order->scan(op, reverse, in[0], in[1], out[0]);
   }
 
   Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
-    const auto [by_last, by_element] = partials(in[0], out[0]);
-    return {call<Recurrence>({by_last, by_element * tangents[0]}, reverse)};
+    const auto [by_last, by_element] = partials(in[0], out[0], {in[1], reverse});
+    return {call<Recurrence>({by_last, by_element * tangents[0], in[1]}, reverse)};
   }
 
   Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
-    const auto [by_last, by_element] = partials(saved.input(0), saved.output(0));
-    return {conjugate(by_element) * Recurrence::pull_back(by_last, cotangents[0], reverse)};
+    const Path path{saved.input(1), reverse};
+    const auto [by_last, by_element] = partials(saved.input(0), saved.output(0), path);
+    return {conjugate(by_element) * Recurrence::pull_back(by_last, cotangents[0], path)};
   }
 
   /// The derivatives of y[n] by y[n - 1] and by x[n].
-  std::pair<Tensor, Tensor> partials(const Tensor& x, const Tensor& y) const {
-    if (op == Scan::prod) return {x, delayed(y, reverse, 1)};
-    return {share_of(delayed(y, reverse, -kInfinity), y), share_of(x, y)};
+  std::pair<Tensor, Tensor> partials(const Tensor& x, const Tensor& y, const Path& path) const {
+    if (op == Scan::prod) return {x, path.delayed(y, 1)};
+    return {share_of(path.delayed(y, -kInfinity), y), share_of(x, y)};
   }
 
   Scan op;
 };
 
-/// [A, N, B] to [A, 1, B].
-struct Product final : Primitive {
+/// [A, N, B] to [A, S, B].
+struct Product final : Segmented<Primitive> {
   const char* name() const override { return "prod"; }
   Reads reads(Mask /*needed*/) const override { return {.inputs = kAll}; }
-
   Arrays infer(ArrayInputs in) const override {
-    return {Array::empty(with_size(in[0].shape(), 1, 1), in[0].dtype(), in[0].device())};
+    return {empty_per_segment(in[0], in[1], in[0].dtype())};
   }
 
   void run(const Backend& backend, ArrayInputs in, const Arrays& out) const override {
-    backend.reduce(Reduce::prod, in[0], out[0]);
+    in[1] ? backend.segments->reduce(Reduce::prod, in[0], in[1], out[0])
+          : backend.reduce(Reduce::prod, in[0], out[0]);
   }
 
-  Tensors jvp(const Tensors& in, const Tensors& out, const Tensors& tangents) const override {
-    return {prim::sum(tangents[0] * of_the_others(in[0]), {1}, true, out[0].dtype())};
+  Tensors jvp(const Tensors& in, const Tensors& /*out*/, const Tensors& tangents) const override {
+    return {Groups{.offsets = in[1]}.sum(tangents[0] * of_the_others(in[0], in[1]))};
   }
 
   Cotangents vjp(const Saved& saved, Tensors& cotangents) const override {
-    return {cotangents[0] * conjugate(of_the_others(saved.input(0)))};
+    const Groups groups{.offsets = saved.input(1)};
+    const Tensor others = of_the_others(saved.input(0), groups.offsets);
+    return {groups.spread(cotangents[0], others) * conjugate(others)};
   }
 
-  Tensors batch(const Batched& in) const override { return batch_by_folding(in); }
-
-  static Tensor of_the_others(const Tensor& columns) {
+  static Tensor of_the_others(const Tensor& columns, const Tensor& offsets) {
     const auto up_to_each = [&](bool reverse) {
-      return call<CurvedScan>({delayed(columns, reverse, 1)}, Scan::prod, reverse);
+      return call<CurvedScan>({Path{offsets, reverse}.delayed(columns, 1), offsets}, Scan::prod,
+                              reverse);
     };
     return up_to_each(false) * up_to_each(true);
   }
@@ -159,13 +178,13 @@ Tensor converted_and_widened(const Tensor& input, DType dtype) {
 }
 
 Tensor scan(Scan op, const Tensor& input, int64_t dim, DType dtype) {
-  const auto dense = [&](const Tensor& values, int64_t along) {
-    const Tensor columns = as_columns(converted_and_widened(values, dtype), {along});
-    const Tensor result = op == Scan::sum ? call<RunningSum>({columns}, false)
-                                          : call<CurvedScan>({columns}, op, false);
-    return to(prim::reshape(result, values.shape()), dtype);
-  };
-  return lift_along(input, wrap_dim(dim, input.dim()), dense);
+  return map_columns(
+      input, wrap_dim(dim, input.dim()), [&](const Tensor& columns, const Groups& groups) {
+        const Tensors operands{converted_and_widened(columns, dtype), groups.offsets};
+        return to(op == Scan::sum ? call<RunningSum>(operands, false)
+                                  : call<CurvedScan>(operands, op, false),
+                  dtype);
+      });
 }
 
 }  // namespace
@@ -184,12 +203,11 @@ Tensor prod(const Tensor& input, std::optional<int64_t> dim, bool keepdim,
             std::optional<DType> dtype) {
   const OpScope op("prod");
   const DType result = dtype.value_or(accumulated_dtype(input));
-  const auto dense = [&](const Tensor& values, const Dims& over, bool keep) {
-    const Tensor products =
-        call<Product>({as_columns(converted_and_widened(values, result), over)});
-    return to(prim::reshape(products, prim::reduced_shape(values.shape(), over, keep)), result);
+  const auto multiply = [&](const Tensor& columns, const Groups& groups) {
+    return to(call<Product>({converted_and_widened(columns, result), groups.offsets}), result);
   };
-  return lift_reduction(input, dims_to_reduce(input, dim ? Dims{*dim} : Dims()), keepdim, dense);
+  return reduce_columns(input, dims_to_reduce(input, dim ? Dims{*dim} : Dims()), keepdim,
+                        Empty::allowed, multiply);
 }
 
 Tensor logcumsumexp(const Tensor& input, int64_t dim) {

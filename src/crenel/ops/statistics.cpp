@@ -6,12 +6,9 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/derivatives.h"
-#include "crenel/ops/lift/lift.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduce.h"
 #include "crenel/ops/reduction.h"
-#include "crenel/tensor/prim/arithmetic.h"
-#include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
 namespace {
@@ -26,22 +23,17 @@ Tensor as_truth_of(const Tensor& input, const Tensor& flags) {
   return input.dtype() == DType::UInt8 ? to(flags, DType::UInt8) : flags;
 }
 
-/// Drops the dims that were kept, if they are not wanted.
-Tensor finished(const Tensor& kept, const Tensor& values, const Dims& over, bool keep) {
-  return prim::reshape(kept, prim::reduced_shape(values.shape(), over, keep));
-}
-
-Tensor dense_logsumexp(const Tensor& values, const Dims& over, bool keep) {
-  if (values.numel() == 0) return sum(values, over, keep) - kInfinity;
-  const Tensor peak = amax(to(detach(values), real_dtype(values.dtype())), over, true);
+Tensor logsumexp_of(const Tensor& values, const Groups& groups) {
+  if (values.numel() == 0) return groups.sum(values) - kInfinity;
+  const Tensor peak =
+      extreme_of(Reduce::max, to(detach(values), real_dtype(values.dtype())), groups);
   // Beside an infinite peak, no finite element may overflow and so get a NaN gradient.
   const double largest = peak.dtype() == DType::Float64 ? std::numeric_limits<double>::max()
                                                         : std::numeric_limits<float>::max();
   const Tensor shift = where(isinf(peak), largest, peak);
-  const Tensor total = sum(exp(values - shift), over, true);
+  const Tensor total = groups.sum(exp(values - groups.spread(shift, values)));
   const Tensor vanishes = eq(peak, -kInfinity);
-  return finished(log(where(vanishes, 1, total)) + where(vanishes, peak, shift), values, over,
-                  keep);
+  return log(where(vanishes, 1, total)) + where(vanishes, peak, shift);
 }
 
 /// A power whose derivative at zero is zero.
@@ -51,15 +43,13 @@ Tensor flat_power(const Tensor& base, double exponent) {
 }
 
 /// Taken relative to the dominant element, whose power could overflow.
-Tensor power_norm(const Tensor& magnitudes, double ord, const Dims& over, bool keep) {
-  if (magnitudes.numel() == 0) {
-    if (ord < 0) check_not_empty(magnitudes, over);
-    return sum(magnitudes, over, keep);
-  }
-  const Tensor dominant = (ord > 0 ? amax : amin)(detach(magnitudes), over, true);
+Tensor power_norm(const Tensor& magnitudes, double ord, const Groups& groups) {
+  if (magnitudes.numel() == 0) return groups.sum(magnitudes);
+  const Tensor dominant =
+      extreme_of(ord > 0 ? Reduce::max : Reduce::min, detach(magnitudes), groups);
   const Tensor unit = where(logical_or(eq(dominant, 0), isinf(dominant)), 1, dominant);
-  const Tensor total = sum(flat_power(magnitudes / unit, ord), over, true);
-  return finished(flat_power(total, 1 / ord) * unit, magnitudes, over, keep);
+  const Tensor total = groups.sum(flat_power(magnitudes / groups.spread(unit, magnitudes), ord));
+  return flat_power(total, 1 / ord) * unit;
 }
 
 Tensor wide_norm(const Tensor& input, double ord, const Dims& dims, bool keepdim) {
@@ -73,10 +63,9 @@ Tensor wide_norm(const Tensor& input, double ord, const Dims& dims, bool keepdim
   if (ord == 1) return sum(magnitudes, dims, keepdim);
   if (ord == 0) return sum(where(eq(input, 0), magnitudes, 1), dims, keepdim);
   if (std::isinf(ord)) return (ord > 0 ? amax : amin)(magnitudes, dims, keepdim);
-  return lift_reduction(magnitudes, dims, keepdim,
-                        [&](const Tensor& values, const Dims& over, bool keep) {
-                          return power_norm(values, ord, over, keep);
-                        });
+  return reduce_groups(
+      magnitudes, dims, keepdim, ord < 0 ? Empty::refused : Empty::allowed,
+      [&](const Tensor& values, const Groups& groups) { return power_norm(values, ord, groups); });
 }
 
 }  // namespace
@@ -111,8 +100,8 @@ Tensor standard_deviation(const Tensor& input, const Dims& dims, double correcti
 Tensor logsumexp(const Tensor& input, const Dims& dims, bool keepdim) {
   const OpScope op("logsumexp");
   const DType dtype = is_inexact(input.dtype()) ? input.dtype() : default_dtype();
-  const auto dense = [](const auto&... arguments) { return dense_logsumexp(arguments...); };
-  return to(lift_reduction(to(input, widened(dtype)), dims_to_reduce(input, dims), keepdim, dense),
+  return to(reduce_groups(to(input, widened(dtype)), dims_to_reduce(input, dims), keepdim,
+                          Empty::allowed, &logsumexp_of),
             dtype);
 }
 

@@ -59,11 +59,17 @@ void copy_rows(const Array& source, const Array& out, const Walk& walk) {
 void segment_repeat(const Array& rows, const Array& offsets, const Array& out) {
   copy_rows(rows, out, [&](int64_t begin, int64_t end, auto emit) {
     const int64_t* starts = offsets.data<int64_t>();
-    const int64_t step = rows.stride(0) * itemsize(rows.dtype());
-    int64_t segment = std::upper_bound(starts, starts + rows.size(0), begin) - starts - 1;
-    for (; begin < end; ++segment) {
-      const int64_t stop = std::min(end, starts[segment + 1]);
-      for (; begin < stop; ++begin) emit(segment * step);
+    const int64_t per_group = out.size(-2);
+    const int64_t size = itemsize(rows.dtype());
+    for (int64_t g = begin / per_group; g * per_group < end; ++g) {
+      int64_t row = std::max<int64_t>(begin - g * per_group, 0);
+      const int64_t last = std::min(end - g * per_group, per_group);
+      int64_t segment = std::upper_bound(starts, starts + rows.size(-2), row) - starts - 1;
+      for (; row < last; ++segment) {
+        const int64_t place = (g * rows.stride(0) + segment * rows.stride(-2)) * size;
+        for (const int64_t stop = std::min(last, starts[segment + 1]); row < stop; ++row)
+          emit(place);
+      }
     }
   });
 }

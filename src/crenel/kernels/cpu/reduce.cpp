@@ -1,8 +1,10 @@
 // A reduction is a series of passes. Each folds the longest run of reduced dims that one stride
 // can walk, whole or tile by tile, and leaves a smaller reduction of its contiguous results.
+#include "crenel/kernels/cpu/column_blocks.h"
 #include "crenel/kernels/cpu/operands.h"
 #include "crenel/kernels/cpu/row_folder.h"
 #include "crenel/kernels/cpu/rows.h"
+#include "crenel/kernels/cpu/segment_kernels.h"
 
 namespace crenel::cpu {
 namespace {
@@ -166,34 +168,48 @@ void reduce_broadcast(Reduce op, Array input, const Array& out) {
   copy(distinct, out);
 }
 
-/// Finds where along dim 1 each of the contiguous [A, 1, B] `values` first occurs.
+/// Finds where in its segment of dim 1 each of the contiguous [A, S, B] `values` first occurs.
 template <class T>
-void find_first(const Array& input, const Array& values, const Array& out) {
-  const int64_t count = input.size(1);
+void find_first(const Array& input, const Array& offsets, const Array& values, const Array& out) {
   const int64_t step = input.stride(1);
-  const int64_t width = input.size(2);
   const int64_t column_step = input.stride(2);
+  const bool by_columns = input.size(2) == 1 || step <= column_step;
   const auto matches = [](T x, T value) { return x == value || x != x; };
-  const auto search = [&](int64_t a, int64_t begin, int64_t end) {
-    const T* x = row<T>(input, a);
-    const T* wanted = values.data<T>() + a * width;
-    int64_t* found = out.data<int64_t>() + a * width;
-    if (width == 1 || step <= column_step) {
-      for (int64_t b = begin; b < end; ++b) {
+  const auto search = [&](const ColumnBlock& block) {
+    const int64_t count = block.rows;
+    const int64_t width = block.columns;
+    const T* x = block.in<T>(input);
+    const T* wanted = block.at<T>(values, block.segment);
+    auto* found = block.at<int64_t>(out, block.segment);
+    if (by_columns) {
+      for (int64_t b = 0; b < width; ++b) {
         int64_t n = 0;
         while (n < count - 1 && !matches(x[n * step + b * column_step], wanted[b])) ++n;
         found[b] = n;
       }
       return;
     }
-    std::fill(found + begin, found + end, count - 1);
+    std::fill_n(found, width, count - 1);
     for (int64_t n = count - 2; n >= 0; --n) {
-      for (int64_t b = begin; b < end; ++b) {
+      for (int64_t b = 0; b < width; ++b) {
         if (matches(x[n * step + b * column_step], wanted[b])) found[b] = n;
       }
     }
   };
-  parallel_sheets(input.size(0), width, rows_per_thread(4 * count), search);
+  for_each_column_block(input.shape(), offsets, {.cost = 4, .together = by_columns ? 1 : 16},
+                        search);
+}
+
+/// Absent `offsets` mean one segment.
+void find_first_extremes(Reduce op, const Array& input, const Array& offsets, const Array& out) {
+  if (out.numel() == 0) return;
+  if (input.stride(1) == 0) return fill(0, out);
+  const DType dtype = compute_dtype(input.dtype());
+  const Array wide = input.dtype() == dtype ? input : converted_copy(input, dtype);
+  const Array extremes = Array::empty(out.shape(), dtype);
+  offsets ? segment_reduce(op, wide, offsets, extremes) : reduce(op, wide, extremes);
+  if (dtype == DType::Int64) return find_first<int64_t>(wide, offsets, extremes, out);
+  with_real_type(dtype, [&]<class T>(T) { find_first<T>(wide, offsets, extremes, out); });
 }
 
 }  // namespace
@@ -207,14 +223,11 @@ void reduce(Reduce op, const Array& input, const Array& out) {
 }
 
 void arg_reduce(Reduce op, const Array& input, const Array& out) {
-  if (out.numel() == 0) return;
-  if (input.stride(1) == 0) return fill(0, out);
-  const DType dtype = compute_dtype(input.dtype());
-  const Array wide = input.dtype() == dtype ? input : converted_copy(input, dtype);
-  const Array extremes = Array::empty({input.size(0), 1, input.size(2)}, dtype);
-  reduce(op, wide, extremes);
-  if (dtype == DType::Int64) return find_first<int64_t>(wide, extremes, out);
-  with_real_type(dtype, [&]<class T>(T) { find_first<T>(wide, extremes, out); });
+  find_first_extremes(op, input, {}, out.reshaped({out.size(0), 1, out.size(1)}));
+}
+
+void segment_arg_reduce(Reduce op, const Array& input, const Array& offsets, const Array& out) {
+  find_first_extremes(op, input, offsets, out);
 }
 
 }  // namespace crenel::cpu

@@ -158,7 +158,8 @@ void fold_into(const FoldLoops& loops, const std::byte* more, int64_t bytes, std
 
 RowFolder::RowFolder(Reduce op, DType source, DType compute, int64_t width, int64_t row_stride,
                      int64_t column_stride)
-    : loops_(op == Reduce::prod ? product_loops(compute)
+    : op_(op),
+      loops_(op == Reduce::prod ? product_loops(compute)
                                 : HWY_DYNAMIC_DISPATCH(fold_loops)(op, compute)),
       source_size_(itemsize(source)),
       compute_size_(itemsize(compute)),
@@ -198,9 +199,9 @@ void RowFolder::fold(const std::byte* first, int64_t count, int64_t width, std::
   fold_halves(first, count, width, out, places);
 }
 
-void RowFolder::sum_segments(const std::byte* first, const int64_t* offsets, int64_t count,
-                             int64_t width, std::byte* out, int64_t out_step,
-                             const int64_t* places) const {
+void RowFolder::fold_segments(const std::byte* first, const int64_t* offsets, int64_t count,
+                              int64_t width, std::byte* out, int64_t out_step,
+                              const int64_t* places) const {
   const bool in_place = convert_ == nullptr && places == nullptr;
   if (in_place && row_stride_ == 1 && out_step == compute_size_ && loops_.runs != nullptr) {
     return loops_.runs(first, offsets, count, out);
@@ -209,7 +210,7 @@ void RowFolder::sum_segments(const std::byte* first, const int64_t* offsets, int
   for (int64_t i = 0, next = 1; i < count; i = next++) {
     const int64_t start = offsets[i];
     const int64_t length = offsets[next] - start;
-    if (length == 0) {
+    if (length == 0 && op_ == Reduce::sum) {
       while (adjacent && next < count && offsets[next + 1] == start) ++next;
       std::memset(out + i * out_step, 0, (next - i) * width * compute_size_);
     } else if (places != nullptr) {

@@ -38,10 +38,10 @@ class RowFolder {
   void fold(const std::byte* first, int64_t count, int64_t width, std::byte* out,
             const int64_t* places = nullptr) const;
 
-  /// Sums rows [offsets[i], offsets[i + 1]) into the results that start `i * out_step` bytes into
+  /// Folds rows [offsets[i], offsets[i + 1]) into the results that start `i * out_step` bytes into
   /// `out`, for `count` segments.
-  void sum_segments(const std::byte* first, const int64_t* offsets, int64_t count, int64_t width,
-                    std::byte* out, int64_t out_step, const int64_t* places) const;
+  void fold_segments(const std::byte* first, const int64_t* offsets, int64_t count, int64_t width,
+                     std::byte* out, int64_t out_step, const int64_t* places) const;
 
  private:
   void fold_halves(const std::byte* first, int64_t count, int64_t width, std::byte* out,
@@ -50,6 +50,7 @@ class RowFolder {
                       const int64_t* places) const;
   void fold_packed(const std::byte* first, int64_t count, int64_t bytes, std::byte* out) const;
 
+  Reduce op_;
   FoldLoops loops_;
   Converter convert_ = nullptr;  // Null if the rows can be read where they are.
   int64_t source_size_;

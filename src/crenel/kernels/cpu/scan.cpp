@@ -1,6 +1,7 @@
 #include <cmath>
 #include <complex>
 
+#include "crenel/kernels/cpu/column_blocks.h"
 #include "crenel/kernels/cpu/operands.h"
 #include "crenel/kernels/cpu/order.h"
 #include "crenel/kernels/cpu/rows.h"
@@ -13,17 +14,21 @@ using Complex = std::complex<double>;
 template <class T>
 using Running = std::conditional_t<std::is_same_v<T, float>, double, T>;
 
-/// Walks dim 1 of contiguous arrays of this shape. Each column's state is `start(i)` at its first
-/// element and `step(state, i)` after that, and `store(state, i)` sees each. `i` is a flat index.
+/// The order in which dim 1 is walked.
+struct Path {
+  const Array& offsets;
+  bool reverse;
+};
+
+/// Walks contiguous arrays of this shape. A column's state is `start(i)` at the first element of a
+/// segment and `step(state, i)` after that, and `store(state, i)` sees each. `i` is a flat index.
 template <class Start, class Step, class Store>
-void walk(const Shape& shape, bool reverse, const Start& start, const Step& step,
+void walk(const Shape& shape, const Path& path, const Start& start, const Step& step,
           const Store& store) {
   constexpr int64_t kStrip = 512;
-  const int64_t count = shape[1];
   const int64_t width = shape[2];
-  if (numel(shape) == 0) return;
-  const int64_t stride = reverse ? -width : width;
-  const auto walk_column = [&](int64_t i) {
+  const int64_t stride = path.reverse ? -width : width;
+  const auto walk_column = [&](int64_t i, int64_t count) {
     auto state = start(i);
     store(state, i);
     for (int64_t n = 1; n < count; ++n) {
@@ -32,7 +37,7 @@ void walk(const Shape& shape, bool reverse, const Start& start, const Step& step
       store(state, i);
     }
   };
-  const auto walk_strip = [&](int64_t i, int64_t columns) {
+  const auto walk_strip = [&](int64_t i, int64_t count, int64_t columns) {
     decltype(start(i)) states[kStrip];
     for (int64_t b = 0; b < columns; ++b) store(states[b] = start(i + b), i + b);
     for (int64_t n = 1; n < count; ++n) {
@@ -41,20 +46,22 @@ void walk(const Shape& shape, bool reverse, const Start& start, const Step& step
       for (int64_t b = 0; b < columns; ++b) store(states[b] = step(states[b], i + b), i + b);
     }
   };
-  const int64_t grain = std::max<int64_t>(rows_per_thread(count), std::min<int64_t>(width, 16));
-  parallel_sheets(shape[0], width, grain, [&](int64_t a, int64_t begin, int64_t end) {
-    const int64_t first = (a * count + (reverse ? count - 1 : 0)) * width;
-    if (width == 1) return walk_column(first);
-    for (int64_t b = begin; b < end; b += kStrip) walk_strip(first + b, std::min(kStrip, end - b));
+  for_each_column_block(shape, path.offsets, {}, [&](const ColumnBlock& block) {
+    const int64_t row = block.first_row + (path.reverse ? block.rows - 1 : 0);
+    const int64_t first = (block.sheet * shape[1] + row) * width + block.first_column;
+    if (width == 1) return walk_column(first, block.rows);
+    for (int64_t b = 0; b < block.columns; b += kStrip) {
+      walk_strip(first + b, block.rows, std::min(kStrip, block.columns - b));
+    }
   });
 }
 
 /// out[i] starts as first[i], and goes on as `step(running, i)`.
 template <class T, class Step>
-void accumulate(bool reverse, const T* first, const Array& out, const Step& step) {
+void accumulate(const Path& path, const T* first, const Array& out, const Step& step) {
   T* results = out.data<T>();
   walk(
-      out.shape(), reverse, [=](int64_t i) { return Running<T>(first[i]); }, step,
+      out.shape(), path, [=](int64_t i) { return Running<T>(first[i]); }, step,
       [=](Running<T> running, int64_t i) { results[i] = static_cast<T>(running); });
 }
 
@@ -75,19 +82,19 @@ T log_add_exp(T a, T b) {
 }
 
 template <class T>
-void scan_as(Scan op, bool reverse, const T* x, const Array& out) {
+void scan_as(Scan op, const Path& path, const T* x, const Array& out) {
   using R = Running<T>;
   if (op == Scan::sum) {
-    accumulate(reverse, x, out, [x](R total, int64_t i) { return total + R(x[i]); });
+    accumulate(path, x, out, [x](R total, int64_t i) { return total + R(x[i]); });
   } else if (op == Scan::prod) {
-    accumulate(reverse, x, out, [x](R total, int64_t i) { return total * R(x[i]); });
+    accumulate(path, x, out, [x](R total, int64_t i) { return total * R(x[i]); });
   } else if constexpr (!std::is_integral_v<T>) {
-    accumulate(reverse, x, out, [x](R total, int64_t i) { return log_add_exp(total, R(x[i])); });
+    accumulate(path, x, out, [x](R total, int64_t i) { return log_add_exp(total, R(x[i])); });
   }
 }
 
 template <class T>
-void find_extremes(Reduce op, const T* x, const Array& out) {
+void find_extremes(Reduce op, const T* x, const Array& offsets, const Array& out) {
   struct Extreme {
     T value;
     int64_t position;
@@ -99,7 +106,7 @@ void find_extremes(Reduce op, const T* x, const Array& out) {
   };
   int64_t* positions = out.data<int64_t>();
   walk(
-      out.shape(), false,
+      out.shape(), {offsets, false},
       [x](int64_t i) {
         return Extreme{x[i], 0, 1};
       },
@@ -108,17 +115,18 @@ void find_extremes(Reduce op, const T* x, const Array& out) {
 
 }  // namespace
 
-void scan(Scan op, bool reverse, const Array& input, const Array& out) {
+void scan(Scan op, bool reverse, const Array& input, const Array& offsets, const Array& out) {
   const DType compute = compute_dtype(out.dtype());
   const Array source = as_contiguous(input, compute);
   const Array results = widened_output(out, compute);
-  const auto run = [&]<class T>(T) { scan_as(op, reverse, source.data<T>(), results); };
+  const auto run = [&]<class T>(T) { scan_as(op, {offsets, reverse}, source.data<T>(), results); };
   // Unsigned overflow is defined, and wraps as the signed types do.
   compute == DType::Int64 ? run(uint64_t{}) : with_inexact_type(compute, run);
   finish_output(results, out);
 }
 
-void recurrence(bool reverse, const Array& factors, const Array& terms, const Array& out) {
+void recurrence(bool reverse, const Array& factors, const Array& terms, const Array& offsets,
+                const Array& out) {
   const DType compute = compute_dtype(out.dtype());
   const Array packed_factors = as_contiguous(factors, compute);
   const Array packed_terms = as_contiguous(terms, compute);
@@ -127,15 +135,16 @@ void recurrence(bool reverse, const Array& factors, const Array& terms, const Ar
     using R = Running<T>;
     const T* a = packed_factors.data<T>();
     const T* b = packed_terms.data<T>();
-    accumulate(reverse, b, results, [=](R last, int64_t i) { return R(a[i]) * last + R(b[i]); });
+    accumulate({offsets, reverse}, b, results,
+               [=](R last, int64_t i) { return R(a[i]) * last + R(b[i]); });
   });
   finish_output(results, out);
 }
 
-void arg_scan(Reduce op, const Array& input, const Array& out) {
+void arg_scan(Reduce op, const Array& input, const Array& offsets, const Array& out) {
   const DType compute = compute_dtype(input.dtype());
   const Array source = as_contiguous(input, compute);
-  const auto run = [&]<class T>(T) { find_extremes(op, source.data<T>(), out); };
+  const auto run = [&]<class T>(T) { find_extremes(op, source.data<T>(), offsets, out); };
   compute == DType::Int64 ? run(int64_t{}) : with_real_type(compute, run);
 }
 

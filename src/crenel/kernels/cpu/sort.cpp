@@ -1,8 +1,10 @@
 // An element is sorted as one unsigned integer, its *entry*: a key that orders as the element does
 // in the upper half, and its position in the lower. No two are equal, so every method is stable.
 #include <bit>
+#include <functional>
 #include <limits>
 
+#include "crenel/kernels/cpu/column_blocks.h"
 #include "crenel/kernels/cpu/operands.h"
 #include "crenel/kernels/cpu/order.h"
 #include "crenel/kernels/cpu/rows.h"
@@ -101,64 +103,69 @@ void keep_least(const Column<T>& column, int64_t size, int64_t count, Entry<T>* 
   if (held > count) std::nth_element(best, best + count - 1, best + held);
 }
 
-/// Calls `body(column, a, b, scratch)` for each column, with room for `scratch_size` entries.
-template <class Body>
-void for_each_column(const Array& input, bool descending, int64_t scratch_size, const Body& body) {
-  const int64_t size = input.size(1);
-  const int64_t width = input.size(2);
-  const bool fits_half_an_entry = size <= std::numeric_limits<uint32_t>::max();
+/// Calls `body(column, block, b, scratch)` for column b of each block, with room for
+/// `scratch_size(block.rows)` entries.
+template <class Size, class Body>
+void for_each_column(const Array& input, const Array& offsets, bool descending,
+                     const Size& scratch_size, const Body& body) {
+  const bool fits_half_an_entry = input.size(1) <= std::numeric_limits<uint32_t>::max();
   const DType compute = is_floating(input.dtype()) && !fits_half_an_entry
                             ? DType::Float64
                             : compute_dtype(input.dtype());
   const Array source = input.dtype() == compute ? input : converted_copy(input, compute);
   const auto run = [&]<class T>(T) {
-    parallel_for(input.size(0) * width, rows_per_thread(8 * size), [&](int64_t begin, int64_t end) {
-      const Array scratch = Array::empty({scratch_size, 2}, compute);
-      for (int64_t i = begin; i < end; ++i) {
-        const Column<T> column{row<T>(source, i / width) + i % width * source.stride(2),
-                               source.stride(1), descending ? ~Key<T>{0} : 0};
-        body(column, i / width, i % width, scratch.data<Entry<T>>());
+    const auto each = [&](const ColumnBlock& block) {
+      Entry<T> few[256];
+      const int64_t size = scratch_size(block.rows);
+      const Array many = size > std::ssize(few) ? Array::empty({size, 2}, compute) : Array();
+      for (int64_t b = 0; b < block.columns; ++b) {
+        const Column<T> column{block.in<T>(source) + b * source.stride(2), source.stride(1),
+                               descending ? ~Key<T>{0} : 0};
+        body(column, block, b, many ? many.data<Entry<T>>() : few);
       }
-    });
+    };
+    for_each_column_block(source.shape(), offsets, {.cost = 8, .together = 1}, each);
   };
   compute == DType::Int64 ? run(int64_t{}) : with_real_type(compute, run);
 }
 
 }  // namespace
 
-void arg_sort(bool descending, const Array& input, const Array& out) {
+void arg_sort(bool descending, std::optional<int64_t> wanted, const Array& input,
+              const Array& offsets, const Array& out) {
   if (out.numel() == 0) return;
-  const int64_t size = input.size(1);
-  const int64_t count = out.size(1);
   const int64_t width = out.size(2);
-  const bool filters = count < size / 4;
-  const int64_t capacity = 2 * (filters ? count : size);
-  const auto sort = [&]<class T>(const Column<T>& column, int64_t a, int64_t b, Entry<T>* entries) {
+  const auto filters = [&](int64_t size) { return wanted.value_or(size) < size / 4; };
+  const auto capacity = [&](int64_t size) {
+    return 2 * (filters(size) ? wanted.value_or(size) : size);
+  };
+  const auto sort = [&]<class T>(const Column<T>& column, const ColumnBlock& block, int64_t b,
+                                 Entry<T>* entries) {
+    const int64_t size = block.rows;
+    const int64_t count = wanted.value_or(size);
     if (count <= kMostToInsert) {
       insert_least(column, size, count, entries);
-    } else if (filters || size < int64_t{16 * sizeof(T)}) {
-      keep_least(column, size, count, entries, capacity);
+    } else if (filters(size) || size < int64_t{16 * sizeof(T)}) {
+      keep_least(column, size, count, entries, capacity(size));
       std::sort(entries, entries + count);
     } else {
       for (int64_t n = 0; n < size; ++n) entries[n] = column[n];
       entries = radix_sort(entries, entries + size, size);
     }
-    int64_t* positions = row<int64_t>(out, a) + b;
+    auto* positions = block.at<int64_t>(out, wanted ? block.segment * count : block.first_row) + b;
     for (int64_t k = 0; k < count; ++k) positions[k * width] = column.position(entries[k]);
   };
-  for_each_column(input, descending, capacity, sort);
+  for_each_column(input, offsets, descending, capacity, sort);
 }
 
-void arg_select(const Array& input, const Array& ranks, const Array& out) {
-  if (out.numel() == 0) return;
-  const int64_t size = input.size(1);
-  const auto select = [&](const auto& column, int64_t a, int64_t b, auto* entries) {
-    for (int64_t n = 0; n < size; ++n) entries[n] = column[n];
-    auto* wanted = entries + row<int64_t>(ranks, a)[b * ranks.stride(2)];
-    std::nth_element(entries, wanted, entries + size);
-    row<int64_t>(out, a)[b] = column.position(*wanted);
+void arg_select(const Array& input, const Array& ranks, const Array& offsets, const Array& out) {
+  const auto select = [&](const auto& column, const ColumnBlock& block, int64_t b, auto* entries) {
+    for (int64_t n = 0; n < block.rows; ++n) entries[n] = column[n];
+    auto* wanted = entries + block.at<int64_t>(ranks, block.segment)[b * ranks.stride(2)];
+    std::nth_element(entries, wanted, entries + block.rows);
+    block.at<int64_t>(out, block.segment)[b] = column.position(*wanted);
   };
-  for_each_column(input, false, size, select);
+  for_each_column(input, offsets, false, std::identity(), select);
 }
 
 }  // namespace crenel::cpu

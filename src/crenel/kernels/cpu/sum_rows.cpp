@@ -1,4 +1,4 @@
-// The kernels whose every output row is a sum of input rows.
+// The kernels whose every output row is a sum, or another reduction, of input rows.
 #include <complex>
 #include <numeric>
 #include <vector>
@@ -6,11 +6,13 @@
 #include "crenel/kernels/cpu/operands.h"
 #include "crenel/kernels/cpu/row_folder.h"
 #include "crenel/kernels/cpu/row_ids.h"
+#include "crenel/kernels/cpu/segment_kernels.h"
 
 namespace crenel::cpu {
 namespace {
 
-/// Which rows go into each sum. The same holds in each of `groups` along the first dim of the rows.
+/// Which rows go into each result. The same holds in each of `groups` along the first dim of the
+/// rows.
 struct Segments {
   const int64_t* offsets;
   int64_t count;
@@ -18,19 +20,20 @@ struct Segments {
   const int64_t* places = nullptr;  // If given, the element at which each row starts.
 };
 
-/// Sums segments of [..., T, F] into contiguous [..., S, F] of the compute dtype.
+/// Folds segments of [..., T, F] into contiguous [..., S, F] of the compute dtype.
 ///
 /// Threads share out a line on which each segment takes one step and each of its rows another, so
 /// neither a huge segment nor a great many empty ones can idle a thread. A segment longer than a
-/// tile is cut into pieces from its own start, whose sums are added up afterwards.
-class SegmentSums {
+/// tile is cut into pieces from its own start, whose results are folded afterwards.
+class SegmentFolds {
  public:
-  SegmentSums(const Array& rows, const Segments& segments, const Array& out)
-      : rows_(rows),
+  SegmentFolds(Reduce op, const Array& rows, const Segments& segments, const Array& out)
+      : op_(op),
+        rows_(rows),
         segments_(segments),
         out_(out),
         width_(rows.size(-1)),
-        folder_(Reduce::sum, rows.dtype(), out.dtype(), width_, rows.stride(-2), rows.stride(-1)),
+        folder_(op, rows.dtype(), out.dtype(), width_, rows.stride(-2), rows.stride(-1)),
         strips_(divide_up(width_, folder_.strip_width())),
         tile_(folder_.tile_rows()) {}
 
@@ -43,7 +46,7 @@ class SegmentSums {
     const int64_t sheets = segments_.groups * strips_;
     const int64_t grain = rows_per_thread(folder_.strip_width() + 2);
     parallel_sheets(sheets, total + segments_.count, grain,
-                    [&](int64_t sheet, int64_t begin, int64_t end) { sum(sheet, begin, end); });
+                    [&](int64_t sheet, int64_t begin, int64_t end) { fold(sheet, begin, end); });
     if (std::ranges::all_of(long_segments_, [](int64_t s) { return s == kNone; })) return;
     parallel_sheets(sheets, std::ssize(long_segments_), grain,
                     [&](int64_t sheet, int64_t begin, int64_t end) { join(sheet, begin, end); });
@@ -81,41 +84,41 @@ class SegmentSums {
     return std::partition_point(offsets, offsets + segments_.count, before) - offsets;
   }
 
-  /// Sums the short segments and the pieces of long ones that start in [begin, end) on the line.
-  void sum(int64_t index, int64_t begin, int64_t end) {
+  /// Folds the short segments and the pieces of long ones that start in [begin, end) on the line.
+  void fold(int64_t index, int64_t begin, int64_t end) {
     const Sheet sheet = sheet_at(index);
     const int64_t* offsets = segments_.offsets;
     const int64_t step = width_ * itemsize(out_.dtype());
     const auto is_long = [&](int64_t s) { return offsets[s + 1] - offsets[s] > tile_; };
-    const auto sum_into = [&](const int64_t* bounds, int64_t count, std::byte* out) {
-      folder_.sum_segments(sheet.rows, bounds, count, sheet.width, out, step, segments_.places);
+    const auto fold_into = [&](const int64_t* bounds, int64_t count, std::byte* out) {
+      folder_.fold_segments(sheet.rows, bounds, count, sheet.width, out, step, segments_.places);
     };
-    const auto sum_pieces = [&](int64_t s) {
+    const auto fold_pieces = [&](int64_t s) {
       const int64_t start = offsets[s];
       const int64_t first = divide_up(std::max<int64_t>(begin - s - start, 0), tile_);
       const int64_t last = divide_up(std::min(offsets[s + 1], end - s) - start, tile_);
       for (int64_t i = first; i < last; ++i) {
         const int64_t top = start + i * tile_;
         const int64_t bounds[] = {top, std::min(top + tile_, offsets[s + 1])};
-        sum_into(bounds, 1, sheet.pieces + (first_piece(start) + i) * step);
+        fold_into(bounds, 1, sheet.pieces + (first_piece(start) + i) * step);
       }
     };
     const int64_t first = segment_from(begin);
     const int64_t last = segment_from(end);
-    if (first > 0 && is_long(first - 1)) sum_pieces(first - 1);
+    if (first > 0 && is_long(first - 1)) fold_pieces(first - 1);
     for (int64_t s = first; s < last; ++s) {
       const int64_t from = s;
       while (s < last && !is_long(s)) ++s;
-      sum_into(offsets + from, s - from, sheet.out + from * step);
+      fold_into(offsets + from, s - from, sheet.out + from * step);
       if (s == last) break;
-      sum_pieces(s);
+      fold_pieces(s);
       if (index == 0) long_segments_[offsets[s] / tile_] = s;
     }
   }
 
   void join(int64_t index, int64_t begin, int64_t end) const {
     const Sheet sheet = sheet_at(index);
-    const RowFolder folder(Reduce::sum, out_.dtype(), out_.dtype(), width_, width_, 1);
+    const RowFolder folder(op_, out_.dtype(), out_.dtype(), width_, width_, 1);
     const int64_t step = width_ * itemsize(out_.dtype());
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t s = long_segments_[tile];
@@ -127,6 +130,7 @@ class SegmentSums {
     }
   }
 
+  Reduce op_;
   const Array& rows_;
   Segments segments_;
   const Array& out_;
@@ -160,7 +164,7 @@ void add_sorted(const Array& rows, const Array& ids, const Array& out) {
   for_each_id([&](int64_t sum, int64_t g, int64_t m) {
     places[offsets[sum + 1]++] = g * rows.stride(0) + m * rows.stride(1);
   });
-  SegmentSums(rows, {offsets, sums, ids.size(0) / groups, places}, out).run();
+  SegmentFolds(Reduce::sum, rows, {offsets, sums, ids.size(0) / groups, places}, out).run();
 }
 
 /// Adds each group's rows in their order, in `Sum`. Threads take whole groups.
@@ -208,11 +212,16 @@ void add_unsorted(const Array& rows, const Array& ids, const Array& out) {
 
 }  // namespace
 
-void segment_sum(const Array& rows, const Array& offsets, const Array& out) {
+void segment_reduce(Reduce op, const Array& input, const Array& offsets, const Array& out) {
   if (out.numel() == 0) return;
   const Array wide = widened_output(out, compute_dtype(out.dtype()));
-  SegmentSums(rows, {offsets.data<int64_t>(), out.size(0)}, wide).run();
+  const int64_t groups = out.dim() == 3 ? out.size(0) : 1;
+  SegmentFolds(op, input, {offsets.data<int64_t>(), out.size(-2), groups}, wide).run();
   finish_output(wide, out);
+}
+
+void segment_sum(const Array& rows, const Array& offsets, const Array& out) {
+  segment_reduce(Reduce::sum, rows, offsets, out);
 }
 
 void add_rows(const Array& rows, const Array& ids, const Array& out) {

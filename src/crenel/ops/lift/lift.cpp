@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "crenel/ops/conversion.h"
 #include "crenel/ops/lift/pair.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/regions.h"
@@ -34,6 +35,32 @@ Tensor per_component(const Packed& packed, int64_t dim, FunctionRef<Tensor(const
   const Tensor zeros =
       prim::sum(packed.values, {packed.ragged().values_dim()}, true, packed.values.dtype());
   return prim::slice(map(zeros), {dim, 0, 0});
+}
+
+/// Reduces `dims` of the values, one of which is ragged. The result has the components first.
+Tensor reduce_segments(const Packed& packed, const Dims& dims, OnSegments reduce) {
+  const int64_t ragged = packed.ragged().values_dim();
+  if (dims.size() == 1)
+    return prim::movedim(reduce(packed.values, ragged, packed.segments()), ragged, 0);
+
+  // In one step, not two, so that ties share a derivative equally and a half is rounded once.
+  Dims order{ragged};
+  Dims kept;
+  Shape shape{packed.segments().total()};
+  std::vector<int64_t> lengths = packed.segments().lengths();
+  for (int64_t dim = 0; dim < packed.values.dim(); ++dim) {
+    const int64_t size = packed.values.size(dim);
+    if (!contains(dims, dim)) {
+      kept.push_back(dim);
+      shape.push_back(size);
+    } else if (dim != ragged) {
+      order.push_back(dim);
+      shape[0] *= size;
+      for (int64_t& length : lengths) length *= size;
+    }
+  }
+  const Tensor merged = prim::reshape(prim::permute(packed.values, joined(order, kept)), shape);
+  return reduce(merged, 0, *Segments::from_lengths(lengths, merged.device()));
 }
 
 void check_batch_dim_stays(const Tensor& input, const Shape& shape) {
@@ -91,23 +118,25 @@ Tensor lift_trailing(const Tensor& input, int64_t count, FunctionRef<Tensor(cons
 }
 
 Tensor lift_along(const Tensor& input, int64_t dim,
-                  FunctionRef<Tensor(const Tensor&, int64_t)> dense) {
+                  FunctionRef<Tensor(const Tensor&, int64_t)> dense,
+                  std::optional<OnSegments> segmented) {
   if (!input.is_jagged()) return dense(input, dim);
   if (is_pair(input)) {
     return along_pair(input, dim, [&](const Tensor& cut, int64_t along) {
-      return lift_along(cut, along, dense);
+      return lift_along(cut, along, dense, segmented);
     });
   }
   CRENEL_CHECK(dim != 0, RuntimeError, "cannot work along dim 0 of a jagged tensor of shape ",
                input.shape(), ", because its components differ in length.");
   const Packed packed = pack(input);
   const auto along = [&](const Tensor& values) { return dense(values, dim - 1); };
-  return packed.wrap(dim == packed.ragged().dim() ? per_component(packed, dim - 1, along)
-                                                  : along(packed.values));
+  if (dim != packed.ragged().dim()) return packed.wrap(along(packed.values));
+  return packed.wrap(segmented ? (*segmented)(packed.values, dim - 1, packed.segments())
+                               : per_component(packed, dim - 1, along));
 }
 
 Tensor lift_reduction(const Tensor& input, const Dims& dims, bool keepdim, DenseReduction dense,
-                      std::optional<SegmentReduction> segmented) {
+                      std::optional<OnSegments> segmented) {
   if (!input.is_jagged()) return dense(input, dims, keepdim);
   if (is_pair(input)) {
     return reduce_pair(input, dims, keepdim, [&](const Tensor& cut, const Dims& over, bool keep) {
@@ -132,14 +161,10 @@ Tensor lift_reduction(const Tensor& input, const Dims& dims, bool keepdim, Dense
     return prim::reshape(dense(packed.values, unshifted(dims), keepdim), shape);
 
   const auto reduce = [&](const Tensor& values) { return dense(values, unshifted(dims), true); };
-  const int64_t dim = ragged_dim - 1;
-  Tensor each = segmented ? (*segmented)(packed.values, dim, packed.segments())
-                          : per_component(packed, dim, reduce);
-  if (segmented && dims.size() > 1) {
-    const Dims others = unshifted(dims);
-    each = dense(each, without_dim(others, std::ranges::find(others, dim) - others.begin()), true);
-  }
-  return prim::reshape(prim::movedim(each, dim, 0), shape);
+  const Tensor each =
+      segmented ? reduce_segments(packed, unshifted(dims), *segmented)
+                : prim::movedim(per_component(packed, ragged_dim - 1, reduce), ragged_dim - 1, 0);
+  return contiguous(prim::reshape(each, shape));
 }
 
 int64_t regular_dim(const Tensor& input, int64_t dim) {

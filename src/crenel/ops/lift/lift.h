@@ -18,16 +18,21 @@ Tensor lift_pointwise(const Tensors& operands, FunctionRef<Tensor(const Tensors&
 /// An op that replaces the last `count` dims and treats all others alike.
 Tensor lift_trailing(const Tensor& input, int64_t count, FunctionRef<Tensor(const Tensor&)> dense);
 
-/// An op along one dim that keeps the shape. Along the ragged dim it runs per component.
+/// An op's lowering onto the segments of one dim of packed values.
+using OnSegments = FunctionRef<Tensor(const Tensor&, int64_t dim, const Segments&)>;
+
+/// An op along one dim that keeps the shape. Without `segmented`, it runs per component along the
+/// ragged dim.
 Tensor lift_along(const Tensor& input, int64_t dim,
-                  FunctionRef<Tensor(const Tensor&, int64_t)> dense);
+                  FunctionRef<Tensor(const Tensor&, int64_t)> dense,
+                  std::optional<OnSegments> segmented = {});
 
 using DenseReduction = FunctionRef<Tensor(const Tensor&, const Dims&, bool keepdim)>;
-using SegmentReduction = FunctionRef<Tensor(const Tensor&, int64_t dim, const Segments&)>;
 
-/// Over the ragged dim the result is dense. Without `segmented`, that runs per component.
+/// Over the ragged dim the result is dense. `segmented` gives one entry per segment, and gets any
+/// other reduced dims merged into its own. Without it, that case runs per component.
 Tensor lift_reduction(const Tensor& input, const Dims& dims, bool keepdim, DenseReduction dense,
-                      std::optional<SegmentReduction> segmented = {});
+                      std::optional<OnSegments> segmented = {});
 
 /// The dim of the values that is `dim` of the tensor. Raises for the batch dim and the ragged dim.
 int64_t regular_dim(const Tensor& input, int64_t dim);
