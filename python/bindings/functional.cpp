@@ -43,6 +43,11 @@ Tensor drop(const Tensor& input, double p, bool training, bool inplace) {
   return copy_(input, result);
 }
 
+Tensor normalise_layer(const Tensor& input, const Sizes& shape, const Tensor& weight,
+                       const Tensor& bias, double eps) {
+  return layer_norm(input, shape.like(input), weight, bias, eps);
+}
+
 Tensor rectify(const Tensor& input, bool inplace) {
   return relu(input, inplace ? in_place(input) : Into());
 }
@@ -105,7 +110,7 @@ void bind_functional(nb::module_& module) {
   def_op<kFunction>(module, kDropout, dropout, "p"_a, "train"_a);
 
   for (const nb::handle owner : {nb::handle(scope), nb::handle(module)}) {
-    def_op<kFunction>(owner, {"layer_norm", "Normalise over the last dims."}, layer_norm,
+    def_op<kFunction>(owner, {"layer_norm", "Normalise over the last dims."}, normalise_layer,
                       "normalized_shape"_a, "weight"_a = nb::none(), "bias"_a = nb::none(),
                       "eps"_a = 1e-5);
   }

@@ -13,6 +13,11 @@ auto taking_options(decltype(&batch_norm) norm) {
   };
 }
 
+Tensor divide_by_rms(const Tensor& input, const Sizes& shape, const Tensor& weight,
+                     std::optional<double> eps) {
+  return rms_norm(input, shape.like(input), weight, eps);
+}
+
 }  // namespace
 
 void bind_normalization(nb::module_& module) {
@@ -34,7 +39,7 @@ void bind_normalization(nb::module_& module) {
 
   for (const nb::handle owner : {nb::handle(scope), nb::handle(module)}) {
     def_op<kFunction>(owner, {"rms_norm", "Divide by the root mean square over the last dims."},
-                      rms_norm, "normalized_shape"_a, "weight"_a = nb::none(),
+                      divide_by_rms, "normalized_shape"_a, "weight"_a = nb::none(),
                       "eps"_a = nb::none());
     def_op<kFunction>(owner, {"cosine_similarity", "The cosine of the angle along `dim`.", "x1"},
                       cosine_similarity, "x2"_a, "dim"_a = 1, "eps"_a = 1e-8);

@@ -2,10 +2,14 @@
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
-#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/factories.h"
 #include "crenel/ops/normalization.h"
+#include "crenel/ops/normalized_shape.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduce.h"
+#include "crenel/ops/slicing.h"
+#include "crenel/ops/value_checks.h"
+#include "crenel/ops/views.h"
 #include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
@@ -18,7 +22,9 @@ class Channels {
     check_floating("the input", dtype_);
     CRENEL_CHECK(input.dim() >= 2, RuntimeError, "the input must have shape (N, C, ...), not ",
                  input.shape(), ".");
-    regular_dim(input, 1);
+    CRENEL_CHECK(input.size(1) != kRagged, RuntimeError,
+                 "the channels are dim 1 and need a fixed size, ", "but the input has shape ",
+                 input.shape(), ". Use transpose() to put them there.");
     values_ = to(input, widened(dtype_));
     weight_ = aligned("the weight", weight);
     bias_ = aligned("the bias", bias);
@@ -47,9 +53,13 @@ class Channels {
     return to(bias_.defined() ? addcmul(bias_, centred, scale) : centred * scale, dtype_);
   }
 
-  /// Normalises each sample's runs of `width` channels with the fused kernel.
+  /// Normalises each sample's runs of `width` channels.
   Tensor finish_in_groups(int64_t width, double eps) const {
     if (values_.numel() == 0) return finish(clone(values_));
+    if (values_.is_jagged()) {
+      const Tensor groups = unflatten(values_, 1, {count() / width, width});
+      return finish(flatten(standardized(groups, all_dims(groups.dim()).slice(2), eps), 1, 2));
+    }
     const int64_t length = width * numel(values_.shape().slice(2));
     const Tensor rows = prim::reshape(values_, {values_.numel() / length, length});
     return finish(prim::reshape(layer_norm(rows, {length}, {}, {}, eps), values_.shape()));
@@ -90,10 +100,17 @@ void track(const ChannelNormOptions& options, const Tensor& mean, const Tensor& 
   move(options.running_var, unbiased_var);
 }
 
-void check_has_spread(const Tensor& input, int64_t count) {
-  CRENEL_CHECK(count != 1, ValueError, "in an input of shape ", input.shape(),
-               ", each mean would be over a single number. Give it more, or use running ",
+void check_has_spread(const Tensor& input, bool has_spread) {
+  CRENEL_CHECK(has_spread, ValueError, "in an input of shape ", input.shape(),
+               ", a mean would be over a single number. Give it more, or use running ",
                "statistics, as in eval().");
+}
+
+/// int64 [N, 1], or [1, 1] where all samples agree.
+Tensor elements_per_channel(const Tensor& input) {
+  if (!input.is_jagged()) return full({1, 1}, numel(input.shape().slice(2)), DType::Int64);
+  const Tensor one_channel = slice(input, 1, 0, 1);
+  return sum(ones_like(one_channel, DType::Int64), all_dims(input.dim()).slice(2));
 }
 
 }  // namespace
@@ -108,7 +125,7 @@ Tensor batch_norm(const Tensor& input, const ChannelNormOptions& options) {
   if (input.numel() == 0) return channels.finish(clone(channels.values()));
 
   const int64_t count = input.numel() / channels.count();
-  check_has_spread(input, count);
+  check_has_spread(input, count != 1);
   const Dims dims = without_dim(all_dims(input.dim()), 1);
   const Tensor centre = mean(channels.values(), dims, true);
   const Tensor centred = channels.values() - centre;
@@ -123,12 +140,16 @@ Tensor instance_norm(const Tensor& input, const ChannelNormOptions& options) {
   const bool tracks = check_running(channels, options);
   if (!options.training) return by_running_statistics(channels, options);
 
-  check_dense("the input", input);
-  check_has_spread(input, numel(input.shape().slice(2)));
+  const Dims dims = all_dims(input.dim()).slice(2);
+  const Tensor counts = elements_per_channel(input);
+  check_has_spread(input, all_within(ne(counts, 1), 1, 1));
   if (tracks && input.numel() > 0) {
     const Tensor values = detach(channels.values());
-    const Dims dims = all_dims(input.dim()).slice(2);
-    track(options, mean(values, with_first(0, dims)), mean(var(values, dims), {0}));
+    const Tensor is_counted = ne(counts, 0);
+    const auto over_samples = [&](const Tensor& each) {
+      return sum(where(is_counted, each, 0), {0}) / sum(expand(is_counted, {input.size(0), 1}));
+    };
+    track(options, over_samples(mean(values, dims)), over_samples(var(values, dims)));
   }
   return channels.finish_in_groups(1, options.eps);
 }
@@ -136,7 +157,6 @@ Tensor instance_norm(const Tensor& input, const ChannelNormOptions& options) {
 Tensor group_norm(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias,
                   double eps) {
   const OpScope op("group_norm");
-  check_dense("the input", input);
   const Channels channels(input, weight, bias);
   CRENEL_CHECK(groups > 0 && channels.count() % groups == 0, RuntimeError, channels.count(),
                " channels cannot form ", groups, " equal groups.");

@@ -3,7 +3,7 @@
 #include "crenel/tensor/tensor.h"
 
 // Normalisations of [N, C, ...]. Each optional tensor has one entry per channel, and the input's
-// dtype or, for a half input, float32.
+// dtype or, for a half input, float32. Any dim after C may be ragged; only real elements count.
 namespace crenel {
 
 struct ChannelNormOptions {
@@ -19,10 +19,10 @@ struct ChannelNormOptions {
   double eps = 1e-5;
 };
 
-/// Over all dims but C. The input may be jagged in a later dim.
+/// Over all dims but C.
 Tensor batch_norm(const Tensor& input, const ChannelNormOptions& options);
 
-/// Over the dims after C.
+/// Over the dims after C. Empty components do not move the running statistics.
 Tensor instance_norm(const Tensor& input, const ChannelNormOptions& options = {.training = true});
 
 /// Over each of `groups` equal ranges of channels, and the dims after C.

@@ -1,7 +1,8 @@
 #include "crenel/ops/loss.h"
 
-#include "crenel/ops/checks.h"
+#include "crenel/ops/class_arguments.h"
 #include "crenel/ops/conversion.h"
+#include "crenel/ops/jagged_loss.h"
 #include "crenel/ops/loss_reduction.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduce.h"
@@ -83,18 +84,13 @@ Cotangents CrossEntropy::vjp(const Saved& saved, Tensors& cotangents) const {
 /// Scores with the class dim last and all others folded into one.
 struct ClassScores {
   ClassScores(const Tensor& input, const Tensor& class_weight) {
-    check_dense("the input", input);
     check_floating("the input", input.dtype());
     CRENEL_CHECK(input.dim() > 0, ValueError,
                  "the input must have shape (C,) or (N, C, ...), but is 0-dim.");
     class_dim = input.dim() == 1 ? 0 : 1;
     positions = without_dim(input.shape(), class_dim);
     rows = as_rows(input);
-    if (!class_weight.defined()) return;
-    CRENEL_CHECK(class_weight.shape() == Shape{classes()}, RuntimeError,
-                 "the weight must have one entry for each of ", classes(),
-                 " classes, but has shape ", class_weight.shape(), ".");
-    check_same_dtype("the weight", class_weight, input);
+    if (class_weight.defined()) check_class_weight(class_weight, input, classes());
   }
 
   int64_t classes() const { return rows.size(1); }
@@ -105,7 +101,6 @@ struct ClassScores {
   }
 
   Tensor flat_targets(const Tensor& target) const {
-    check_dense("the target", target);
     const bool is_one_in_a_list = positions.empty() && target.shape() == Shape{1};
     if (target.shape() != positions && !is_one_in_a_list) {
       const bool batch_differs =
@@ -149,15 +144,20 @@ Tensor expected_losses(const Tensor& logits, const Operand& shares, const Tensor
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options,
                      double label_smoothing) {
   const OpScope op("cross_entropy");
-  const ClassScores scores(input, options.weight);
   CRENEL_CHECK(label_smoothing >= 0 && label_smoothing <= 1, RuntimeError,
                "label_smoothing must be from 0 to 1, not ", label_smoothing, ".");
+  if (has_packed_positions(input)) {
+    return lift_class_loss(input, target, [&](const Tensor& logits, const Tensor& targets) {
+      return cross_entropy(logits, targets, options, label_smoothing);
+    });
+  }
+  if (input.is_jagged())
+    return class_loss_by_matching(Scores::logits, input, target, options, label_smoothing);
+  const ClassScores scores(input, options.weight);
   const double uniform_share =
       label_smoothing / static_cast<double>(std::max<int64_t>(scores.classes(), 1));
 
-  if (target.shape() == input.shape() && is_floating(target.dtype())) {
-    CRENEL_CHECK(options.ignore_index < 0, RuntimeError,
-                 "ignore_index needs class indices, but the target holds probabilities.");
+  if (holds_probabilities(target, input, options)) {
     Tensor shares = scores.as_rows(target);
     if (label_smoothing > 0) shares = shares * (1 - label_smoothing) + uniform_share;
     const Tensor losses =
@@ -177,6 +177,13 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossO
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
   const OpScope op("nll_loss");
+  if (has_packed_positions(input)) {
+    return lift_class_loss(input, target, [&](const Tensor& logs, const Tensor& targets) {
+      return nll_loss(logs, targets, options);
+    });
+  }
+  if (input.is_jagged())
+    return class_loss_by_matching(Scores::log_probabilities, input, target, options);
   const ClassScores scores(input, options.weight);
   const Tensor targets = scores.flat_targets(target);
   return reduce_by_class(negative_picks(scores.rows, targets, options.ignore_index), {}, targets,

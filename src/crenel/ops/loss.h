@@ -14,7 +14,7 @@ struct ClassLossOptions {
 };
 
 /// `input` is [C] or [N, C, ...]. `target` holds class indices, or is a like tensor of
-/// probabilities.
+/// probabilities. Any dim of a jagged input may be the ragged one, C included.
 Tensor cross_entropy(const Tensor& input, const Tensor& target,
                      const ClassLossOptions& options = {}, double label_smoothing = 0);
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options = {});

@@ -37,9 +37,7 @@ struct LayerNorm final : Fused {
   }
 
   Tensors composite(const Tensors& in) const override {
-    const Tensor rows = to(in[0], widened(in[0].dtype()));
-    const Tensor centred = rows - mean(rows, {1}, true);
-    const Tensor normalised = centred * rsqrt(mean(square(centred), {1}, true) + eps);
+    const Tensor normalised = standardized(to(in[0], widened(in[0].dtype())), {1}, eps);
     return {to(scale_and_shift(normalised, in[1], in[2]), in[0].dtype())};
   }
 
@@ -104,11 +102,23 @@ Cotangents LayerNorm::vjp(const Saved& saved, Tensors& cotangents) const {
 
 }  // namespace
 
+Tensor standardized(const Tensor& input, const Dims& dims, double eps) {
+  const Tensor centred = input - mean(input, dims, true);
+  return centred * rsqrt(mean(square(centred), dims, true) + eps);
+}
+
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
                   const Tensor& bias, double eps) {
   const OpScope op("layer_norm");
   check_floating("the input", input.dtype());
   check_normalized_shape(input, normalized_shape);
+  if (contains(normalized_shape, kRagged)) {
+    CRENEL_CHECK(!weight.defined() && !bias.defined(), RuntimeError,
+                 "no weight or bias has the ragged shape ", normalized_shape,
+                 ". Multiply and add them afterwards.");
+    const Dims dims = all_dims(input.dim()).slice(input.dim() - normalized_shape.size());
+    return to(standardized(to(input, widened(input.dtype())), dims, eps), input.dtype());
+  }
   const int64_t width = checked_numel(normalized_shape);
 
   // float32 parameters may normalise a half input.

@@ -3,7 +3,7 @@
 #include "crenel/core/error.h"
 #include "crenel/tensor/tensor.h"
 
-// Internal: checks for the ops that normalise over the last dims.
+// Internal: what the normalisations share.
 namespace crenel {
 
 inline void check_normalized_shape(const Tensor& input, const Shape& normalized_shape) {
@@ -19,5 +19,8 @@ inline void check_parameter_shape(const char* what, const Tensor& parameter,
   CRENEL_CHECK(parameter.shape() == normalized_shape, RuntimeError, what, " has shape ",
                parameter.shape(), ", but normalized_shape is ", normalized_shape, ".");
 }
+
+/// (input - mean) / sqrt(variance + eps) over `dims`, on any layout and with no fused kernel.
+Tensor standardized(const Tensor& input, const Dims& dims, double eps);
 
 }  // namespace crenel

@@ -4,7 +4,7 @@
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
-#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/factories.h"
 #include "crenel/ops/normalized_shape.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduce.h"
@@ -26,11 +26,10 @@ Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const Tensor
   }
   const double epsilon = real_dtype(wide) == DType::Float64 ? std::numeric_limits<double>::epsilon()
                                                             : std::numeric_limits<float>::epsilon();
-  return lift_trailing(to(input, wide), normalized_shape.size(), [&](const Tensor& values) {
-    const Dims dims = all_dims(values.dim()).slice(values.dim() - normalized_shape.size());
-    const Tensor scaled = values * rsqrt(mean(square(values), dims, true) + eps.value_or(epsilon));
-    return to(weight.defined() ? scaled * weight : scaled, input.dtype());
-  });
+  const Tensor values = to(input, wide);
+  const Dims dims = all_dims(input.dim()).slice(input.dim() - normalized_shape.size());
+  const Tensor scaled = values * rsqrt(mean(square(values), dims, true) + eps.value_or(epsilon));
+  return to(weight.defined() ? scaled * weight : scaled, input.dtype());
 }
 
 Tensor normalize(const Tensor& input, double p, const Dims& dims, double eps) {
@@ -48,12 +47,15 @@ Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double
   const Shape shape = broadcast_shapes(x1.shape(), x2.shape());
   dim = wrap_dim(dim, shape.size());
   // Each is broadcast along `dim` alone, so that n by m pairs need only n + m lengths.
-  const auto directions = [&](const Tensor& x) {
-    Shape own = joined(Shape(shape.size() - x.dim(), 1), x.shape());
-    if (!own.empty()) own[dim] = shape[dim];
-    return normalize(expand(to(x, widened(dtype)), own), 2, {dim}, eps);
+  const auto directions = [&](const Tensor& x, const Tensor& other) {
+    const Tensor wide = to(x, widened(dtype));
+    const Shape own = joined(Shape(shape.size() - x.dim(), 1), x.shape());
+    if (own.empty() || own[dim] == shape[dim]) return normalize(expand(wide, own), 2, {dim}, eps);
+    return normalize(shape[dim] == kRagged ? wide * ones_like(other, wide.dtype())
+                                           : expand(wide, with_size(own, dim, shape[dim])),
+                     2, {dim}, eps);
   };
-  return to(sum(directions(x1) * directions(x2), {dim}), dtype);
+  return to(sum(directions(x1, x2) * directions(x2, x1), {dim}), dtype);
 }
 
 }  // namespace crenel
