@@ -63,6 +63,12 @@ def test_large_and_many_matrices_are_the_products_of_their_factors(shape, dtype)
         check(linalg.lstsq(a, b, driver=driver).solution, np.linalg.pinv(as_array(a)) @ as_array(b))
 
 
+@pytest.mark.usefixtures("threads")
+def test_a_matrix_that_threads_share_is_solved():
+    a, x = regular(Maker(), 600, 600), Maker()(600)
+    assert_close(linalg.solve(a, a @ x), x, tolerance=1e-9)
+
+
 def cofactors(a):
     others = [np.delete(np.arange(len(a)), i) for i in range(len(a))]
     minors = np.array([[np.linalg.det(a[np.ix_(i, j)]) for j in others] for i in others])
@@ -251,10 +257,10 @@ def state():
 start = len(os.listdir("/proc/self/task"))
 state()
 crenel.set_num_threads(1)
-a = crenel.eye(300)
+a = crenel.eye(600)
 for threads in (1, 3):
     crenel.set_num_threads(threads)
-    crenel.linalg.cholesky(a)
+    crenel.linalg.det(a)
     state()
 """
     assert run_python(script) == ["False", "0", "True", "0", "True", "2"]
@@ -263,7 +269,7 @@ for threads in (1, 3):
 def test_a_limit_on_address_space_raises_until_there_is_room():
     script = """
 import resource, crenel
-a = crenel.eye(300) + 1
+a = crenel.eye(600) + 1
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 hard = resource.getrlimit(resource.RLIMIT_AS)[1]
 for room in range(50, 800, 50):
@@ -281,11 +287,11 @@ for room in range(50, 800, 50):
 def test_a_forked_child_can_solve():
     script = """
 import os, crenel
-a = crenel.eye(300)
+a = crenel.eye(600)
 crenel.linalg.inv(a)
 if os.fork() == 0:
     print(crenel.linalg.inv(a).sum().item(), flush=True)
     os._exit(0)
 os.wait()
 """
-    assert run_python(script) == ["300.0"]
+    assert run_python(script) == ["600.0"]

@@ -25,7 +25,9 @@ constexpr int64_t kMaxCallers = 32;
 
 constexpr double kCallFlops = 500;
 constexpr double kFlopsPerRange = 5e4;
-constexpr double kFlopsToShareOneMatrix = 2e6;
+
+/// Below this, OpenBLAS's threads cost more than they save.
+constexpr double kFlopsToShareOneMatrix = 2e8;
 
 void check_room_for(int64_t buffers) {
   std::vector<void*> trials;
