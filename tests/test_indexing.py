@@ -181,15 +181,13 @@ def test_under_vmap_a_0_dim_index_selects_as_an_integer_does():
     check_vmap(lambda x, i: x[:, [2, 0], i, [3, 3]], inputs, [None, 0], "between")
 
 
-def test_a_jagged_tensor_takes_a_jagged_mask_and_refuses_positions():
+def test_a_jagged_tensor_takes_a_jagged_mask():
     rows = [crenel.tensor([1.0, -2.0]), crenel.tensor([-3.0])]
     x = crenel.nested.nested_tensor(rows, layout=crenel.jagged)
     assert x.flip(1).tolist() == [[-2, 1], [-3]]
     assert x.masked_fill(x > 0, 7).tolist() == [[7, -2], [-3]]
     x[x < 0] = 0
     assert x.tolist() == [[1, 0], [0]]
-    with pytest.raises(NotImplementedError, match="must be dense"):
-        x[[0]]
 
 
 @pytest.mark.parametrize(

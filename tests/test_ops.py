@@ -24,7 +24,7 @@ NOT_OPS = """
 NOT_OP_METHODS = """
     backward data_ptr device dim dtype element_size grad grad_fn is_complex is_contiguous
     is_floating_point is_leaf is_nested item layout lengths ndim ndimension numel numpy offsets
-    requires_grad requires_grad_ shape size storage_offset stride tolist values
+    requires_grad requires_grad_ shape size storage_offset stride to_padded_tensor tolist values
     register_hook retain_grad retains_grad
     allclose equal is_conj
 """

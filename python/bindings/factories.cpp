@@ -14,8 +14,9 @@ namespace {
 /// Under `vmap`, gives each of `model`'s samples a copy of `shared` that it can write to.
 Tensor per_sample_of(const Tensor& model, const Tensor& shared) {
   if (!is_batched(*model.value())) return shared;
-  const Tensor batched = expand(sum(detach(model)), shared.shape());
-  return copy_(empty_like(batched, shared.dtype(), MemoryFormat::Contiguous), shared);
+  const Tensor batched = expand(sum(detach(model)), shared.array().shape());
+  const Tensor values = empty_like(batched, shared.dtype(), MemoryFormat::Contiguous);
+  return copy_(Tensor(values.value(), shared.structure()), shared);
 }
 
 /// Defines `Tensor.new_*`, whose dtype defaults to the tensor's.
@@ -25,9 +26,9 @@ void def_new(const char* name, const char* doc, Make make, const Extra&... extra
                           bool requires_grad, std::optional<Layout> layout,
                           bool pin_memory) -> Tensor {
     const OpScope named(name);
-    check_layout(layout, Layout::Strided);
     check_not_pinned(pin_memory);
     const Tensor result = per_sample_of(self, make(args..., dtype.value_or(self.dtype())));
+    check_layout(layout, result.layout());
     return requires_grad ? result.set_requires_grad() : result;
   };
   def_method(name, doc, method, extra..., nb::kw_only(), "dtype"_a = nb::none(),
@@ -45,16 +46,17 @@ struct Filler {
 };
 
 void bind_filler(nb::module_& module, const Filler& filler) {
-  const auto make = [make = filler.make](const Shape& shape, OptionalDType dtype) {
-    return make(shape, dtype.value_or(default_dtype()));
+  const auto make = [make = filler.make](const Sizes& sizes, OptionalDType dtype) {
+    return make_in(
+        sizes, [&](const Shape& shape) { return make(shape, dtype.value_or(default_dtype())); });
   };
   const auto make_spread = [=](const nb::args& sizes, OptionalDType dtype) {
-    return make(sizes_in(sizes).dense(), dtype);
+    return make(sizes_in(sizes), dtype);
   };
-  def_factory<const Shape&>(module, filler.name, filler.doc, make, "size"_a);
+  def_factory<const Sizes&>(module, filler.name, filler.doc, make, "size"_a);
   def_factory<const nb::args&>(module, filler.name, filler.doc, make_spread, "size"_a);
   def_like(module, split_names(filler.name, "_like").front(), filler.doc, filler.make_like);
-  def_new<const Shape&>(filler.method, filler.doc, make, "size"_a);
+  def_new<const Sizes&>(filler.method, filler.doc, make, "size"_a);
   def_new<const nb::args&>(filler.method, filler.doc, make_spread, "size"_a);
 }
 
@@ -70,8 +72,12 @@ void bind_factories(nb::module_& module) {
   }
 
   const char* doc = "A tensor with `fill_value` everywhere.";
-  def_factory<const Shape&, const Scalar&>(module, "full", doc, full, "size"_a, "fill_value"_a);
-  def_new<const Shape&, const Scalar&>("new_full", doc, full, "size"_a, "fill_value"_a);
+  const auto make_full = [](const Sizes& sizes, const Scalar& value, OptionalDType dtype) {
+    return make_in(sizes, [&](const Shape& shape) { return full(shape, value, dtype); });
+  };
+  def_factory<const Sizes&, const Scalar&>(module, "full", doc, make_full, "size"_a,
+                                           "fill_value"_a);
+  def_new<const Sizes&, const Scalar&>("new_full", doc, make_full, "size"_a, "fill_value"_a);
   def_like<const Scalar&>(module, "full_like", doc, full_like, "fill_value"_a);
 
   doc = "The numbers from `start` (or 0) up to but not including `end`.";

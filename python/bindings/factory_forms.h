@@ -1,5 +1,6 @@
 #pragma once
 
+#include "crenel/ops/lift/packing.h"
 #include "data.h"
 #include "define.h"
 
@@ -12,6 +13,20 @@ inline void check_layout(std::optional<Layout> layout, Layout possible) {
   CRENEL_CHECK(layout.value_or(possible) == possible, NotImplementedError,
                "cannot make that layout. Jagged tensors come from crenel.nested, or from a ",
                "factory such as zeros_like() on a jagged tensor.");
+}
+
+/// What `make` gives for these sizes. With a ragged one it makes the values of a jagged tensor.
+inline Tensor make_in(const Sizes& sizes, FunctionRef<Tensor(const Shape&)> make) {
+  if (!sizes.segments) return make(sizes.shape);
+  const Shape& shape = sizes.shape;
+  const Ref<const Segments> segments = packed_segments(sizes.segments);
+  CRENEL_CHECK(shape[0] == segments->count() && std::ranges::count(shape, kRagged) == 1,
+               RuntimeError, "a shape with a ragged size must start with its ", segments->count(),
+               " components and have no other ragged size, but is ", shape,
+               ". Use zeros_like() or its kin.");
+  const int64_t dim = std::ranges::find(shape, kRagged) - shape.begin();
+  return Tensor(make(with_size(shape, dim, segments->total()).slice(1)).value(),
+                make_ref<Ragged>(segments, dim));
 }
 
 /// Calls `define` with `extra`, and then `kw_only` unless that is among them.
@@ -32,16 +47,20 @@ void def_factory(nb::module_& module, const char* name, const char* doc, Make ma
                             std::optional<Layout> layout, Device /*device*/, bool requires_grad,
                             bool pin_memory) -> Tensor {
     const OpScope named(name);
-    check_layout(layout, Layout::Strided);
     check_not_pinned(pin_memory);
+    const auto make_checked = [&](OptionalDType chosen) {
+      Tensor made = make(args..., chosen);
+      check_layout(layout, made.layout());
+      return made;
+    };
     Tensor result;
     if (destination.defined()) {
       const DType own = destination.dtype();
       CRENEL_CHECK(dtype.value_or(own) == own, RuntimeError, "dtype is ", *dtype, ", but out is ",
                    own, ".");
-      result = compute_into(out(destination), [&] { return make(args..., own); });
+      result = compute_into(out(destination), [&] { return make_checked(own); });
     } else {
-      result = make(args..., dtype);
+      result = make_checked(dtype);
     }
     return requires_grad ? result.set_requires_grad() : result;
   };

@@ -33,6 +33,25 @@ void bind_nested(nb::module_& module) {
              "pin_memory"_a);
   module.def("_nested_tensor_from_jagged", nested::nested_tensor_from_jagged, "values"_a,
              "offsets"_a.none(), "lengths"_a.none(), "jagged_dim"_a);
+  module.def(
+      "_as_nested_tensor",
+      [](const Tensors& components, std::optional<DType> dtype, Device /*device*/) {
+        return nested::as_nested_tensor(components, dtype);
+      },
+      "components"_a, "dtype"_a.none(), "device"_a.none());
+  module.def(
+      "_nested_view",
+      [](const Tensor& tensor, std::optional<DType> dtype, Device /*device*/) {
+        return nested::as_nested_tensor(tensor, dtype);
+      },
+      "tensor"_a, "dtype"_a.none(), "device"_a.none());
+  module.def("_nested_narrow", nested::narrow, "tensor"_a, "dim"_a, "start"_a, "length"_a);
+  module.def("_nested_masked_select", nested::masked_select, "tensor"_a, "mask"_a);
+  constexpr const char* kPads = "A dense copy in which `padding` follows each component.";
+  def_op<kMethod>(module, {"to_padded_tensor", kPads}, nested::to_padded_tensor, "padding"_a,
+                  "output_size"_a = nb::none());
+  def_op<kOut>(module, {"_to_padded_tensor", kPads}, nested::to_padded_tensor, "padding"_a,
+               "output_size"_a.none());
   def_op<kMethod>(module, {"values", "A dense view of the components, laid end to end."},
                   nested::values);
   def_op<kMethod>(module, {"offsets", "A copy of where the components start in `values()`."},

@@ -79,14 +79,16 @@ void def_sampler(nb::module_& module, const Op& op, Callable callable, const Ext
 
 void bind_standard(nb::module_& module, const char* name, const char* doc, decltype(&randn) draw,
                    decltype(&randn_like) draw_like) {
-  const auto make = [=](const Shape& shape, Generator* generator, OptionalDType dtype) {
-    return draw(shape, dtype.value_or(default_dtype()), generator);
+  const auto make = [=](const Sizes& sizes, Generator* generator, OptionalDType dtype) {
+    return make_in(sizes, [&](const Shape& shape) {
+      return draw(shape, dtype.value_or(default_dtype()), generator);
+    });
   };
-  def_random_factory<const Shape&>(module, name, doc, make, "size"_a);
+  def_random_factory<const Sizes&>(module, name, doc, make, "size"_a);
   def_random_factory<const nb::args&>(
       module, name, doc,
       [=](const nb::args& sizes, Generator* generator, OptionalDType dtype) {
-        return make(sizes_in(sizes).dense(), generator, dtype);
+        return make(sizes_in(sizes), generator, dtype);
       },
       "size"_a);
   def_random_like(module, split_names(name, "_like").front(), doc, draw_like);
@@ -121,13 +123,15 @@ void bind_continuous(nb::module_& module) {
 
 void bind_integers(nb::module_& module) {
   const char* doc = "Integers drawn uniformly from `low` (or 0) up to but not including `high`.";
-  constexpr auto kBetween = [](int64_t low, int64_t high, const Shape& shape, Generator* generator,
+  constexpr auto kBetween = [](int64_t low, int64_t high, const Sizes& sizes, Generator* generator,
                                OptionalDType dtype) {
-    return randint(low, high, shape, dtype.value_or(DType::Int64), generator);
+    return make_in(sizes, [&](const Shape& shape) {
+      return randint(low, high, shape, dtype.value_or(DType::Int64), generator);
+    });
   };
-  def_random_factory<int64_t, int64_t, const Shape&>(module, "randint", doc, kBetween, "low"_a,
+  def_random_factory<int64_t, int64_t, const Sizes&>(module, "randint", doc, kBetween, "low"_a,
                                                      "high"_a, "size"_a);
-  def_random_factory<int64_t, const Shape&>(
+  def_random_factory<int64_t, const Sizes&>(
       module, "randint", doc, [=](const auto&... rest) { return kBetween(0, rest...); }, "high"_a,
       "size"_a);
   def_random_like<int64_t, int64_t>(module, "randint_like", doc, randint_like, "low"_a, "high"_a);

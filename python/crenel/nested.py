@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from crenel import _C, Tensor
 
-__all__ = ["nested_tensor", "nested_tensor_from_jagged"]
+__all__ = [
+    "as_nested_tensor",
+    "masked_select",
+    "narrow",
+    "nested_tensor",
+    "nested_tensor_from_jagged",
+    "to_padded_tensor",
+]
+
+
+def _check_layout(name: str, layout: _C.layout | None) -> None:
+    if layout not in (None, _C.jagged, _C.strided):
+        raise TypeError(f"{name}: layout must be crenel.jagged, but got {layout!r}.")
 
 
 def nested_tensor(
@@ -22,10 +34,60 @@ def nested_tensor(
 
     There is one kind of nested tensor, so `layout` may be `jagged`, `strided` or None.
     """
-    if layout not in (None, _C.jagged, _C.strided):
-        raise TypeError(f"nested_tensor: layout must be crenel.jagged, but got {layout!r}.")
+    _check_layout("nested_tensor", layout)
     jagged = _C._nested_tensor(list(tensor_list), dtype, device, pin_memory)
     return jagged.requires_grad_(requires_grad)
+
+
+def as_nested_tensor(
+    ts: Tensor | Sequence[Tensor],
+    dtype: _C.dtype | None = None,
+    device: _C.device | str | None = None,
+    layout: _C.layout | None = None,
+) -> Tensor:
+    """Make a jagged tensor through which gradients flow back to `ts`.
+
+    A list of components is copied. A dense tensor has its dim 1 made ragged, and shares its memory
+    where `reshape` would.
+    """
+    _check_layout("as_nested_tensor", layout)
+    if isinstance(ts, Tensor):
+        return _C._nested_view(ts, dtype, device)
+    return _C._as_nested_tensor(ts, dtype, device)
+
+
+def narrow(
+    tensor: Tensor,
+    dim: int,
+    start: int | Tensor,
+    length: int | Tensor,
+    layout: _C.layout | None = None,
+) -> Tensor:
+    """Take `length[i]` entries of `dim` from `start[i]` on, in each `tensor[i]`.
+
+    This undoes `to_padded_tensor`. The result is a view with holes if strides can merge dim 0 with
+    `dim`, as they can for dim 1 of a contiguous tensor, and otherwise a copy.
+    """
+    _check_layout("nested.narrow", layout)
+    return _C._nested_narrow(tensor, dim, _C.as_tensor(start), _C.as_tensor(length))
+
+
+def masked_select(tensor: Tensor, mask: Tensor) -> Tensor:
+    """Make a component of what `mask` selects in each row along a dense tensor's last dim."""
+    return _C._nested_masked_select(tensor, mask)
+
+
+def to_padded_tensor(
+    input: Tensor,
+    padding: complex,
+    output_size: Sequence[int] | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Copy the components into a dense tensor, with `padding` after each.
+
+    `output_size` defaults to the smallest shape that holds them, and may not be smaller.
+    """
+    return _C._to_padded_tensor(input, padding, output_size, out=out)
 
 
 def nested_tensor_from_jagged(

@@ -29,6 +29,15 @@ struct Addresses {
 /// What a write leaves in an element that had a value.
 enum class Combine : uint8_t { assign, sum, prod, max, min };
 
+/// Run r is `lengths[r]` rows that move from place `from[r]` to place `to[r]`. In [G, A, N, F],
+/// place g * N + n is [g, :, n, :]. All three are contiguous int64 [R]. The places ascend, and a
+/// run neither reaches the next nor leaves its g.
+struct Runs {
+  const Array& from;
+  const Array& to;
+  const Array& lengths;
+};
+
 /// See Note [Kernel contract].
 namespace kernel {
 
@@ -54,6 +63,20 @@ using SearchSorted = void(const Array& sorted, const Array& values, bool right, 
 /// contiguous int64 [N].
 using OrderRows = void(const Array& rows, const Array& out);
 
+/// [G, A, N, F] to contiguous [H, A, M, F], with 0-dim `filler` wherever no run lands. All three
+/// have one dtype.
+using CopyRuns = void(const Array& source, const Runs& runs, const Array& filler, const Array& out);
+
+/// The start of each component plus the position in it. Contiguous `spans` [2, B] holds the starts
+/// and the lengths; the next two broadcast to `out`. All are int64. Raises for either out of range.
+using LocateRows = void(const Array& spans, const Array& components, const Array& positions,
+                        IdRule rule, const Array& out);
+
+/// `Pointwise` into `out`, which is not empty and whose `dim` is cut at `offsets`. An input has the
+/// shape of `out`, or one more dim in front, whose entry s broadcasts to segment s.
+using PointwiseBySegment = void(PointwiseOp op, DType compute, std::span<const Array* const> inputs,
+                                const Array& offsets, int64_t dim, const Array& out);
+
 }  // namespace kernel
 
 struct IndexKernels {
@@ -63,6 +86,9 @@ struct IndexKernels {
   kernel::FindTrue* find_true;
   kernel::SearchSorted* search_sorted;
   kernel::OrderRows* order_rows;
+  kernel::CopyRuns* copy_runs;
+  kernel::LocateRows* locate_rows;
+  kernel::PointwiseBySegment* pointwise_by_segment;
 };
 
 }  // namespace crenel

@@ -16,9 +16,12 @@ Tensors split_evenly(const Tensor& input, const Cuts& cuts, int64_t dim) {
                " dims, but the shape is ", input.shape(), ".");
   const int64_t size = input.size(dim_to_cut(input, dim));
   const auto* parts = std::get_if<int64_t>(&cuts);
-  CRENEL_CHECK(parts == nullptr || (*parts > 0 && size % *parts == 0), RuntimeError, "dim ", dim,
-               ", of size ", size, ", cannot be cut into ", *parts,
-               " equal parts. Use tensor_split().");
+  for (const int64_t each :
+       size == kRagged ? ragged_of(input).segments()->lengths() : std::vector{size}) {
+    CRENEL_CHECK(parts == nullptr || (*parts > 0 && each % *parts == 0), RuntimeError, "dim ", dim,
+                 ", of size ", each, ", cannot be cut into ", *parts,
+                 " equal parts. Use tensor_split().");
+  }
   return tensor_split(input, cuts, dim);
 }
 
@@ -41,6 +44,11 @@ Tensors tensor_split(const Tensor& input, const Cuts& cuts, int64_t dim) {
   if (const auto* count = std::get_if<int64_t>(&cuts)) {
     CRENEL_CHECK(*count > 0, RuntimeError, "the number of parts must be positive, not ", *count,
                  ".");
+    if (size == kRagged) {
+      return cut_each_component(input, *count, [&](int64_t part, int64_t length) {
+        return part * (length / *count) + std::min(part, length % *count);
+      });
+    }
     check_part_count(*count);
     Shape sizes(size % *count, size / *count + 1);
     sizes.resize(*count, size / *count);
@@ -48,9 +56,10 @@ Tensors tensor_split(const Tensor& input, const Cuts& cuts, int64_t dim) {
   }
   Tensors parts;
   int64_t start = 0;
-  for (const int64_t stop : joined(std::get<Shape>(cuts), {size})) {
+  for (const int64_t stop : std::get<Shape>(cuts)) {
     parts.push_back(slice(input, dim, std::exchange(start, stop), stop));
   }
+  parts.push_back(slice(input, dim, start, {}));
   return parts;
 }
 

@@ -2,6 +2,7 @@
 
 #include "crenel/ops/factories.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/moves.h"
 #include "crenel/ops/lookup.h"
 
 namespace crenel {
@@ -19,8 +20,11 @@ Tensor flip_dense(const Tensor& input, int64_t dim) {
 Tensor flip(const Tensor& input, const Dims& dims) {
   const OpScope op("flip");
   Tensor result = dims.empty() ? clone(input) : input;
-  for (const int64_t dim : wrap_dims(dims, input.dim()))
-    result = lift_along(result, dim, &flip_dense);
+  for (const int64_t dim : wrap_dims(dims, input.dim())) {
+    result = is_batch_or_ragged(result, dim)
+                 ? rearrange(result, dim, 1, [](int64_t k, int64_t size) { return size - 1 - k; })
+                 : lift_along(result, dim, &flip_dense);
+  }
   return result;
 }
 

@@ -1,14 +1,14 @@
 #include "crenel/ops/index_arguments.h"
 
 #include "crenel/ops/factories.h"
+#include "crenel/ops/lift/lookups.h"
 #include "crenel/tensor/value.h"
 
 namespace crenel {
 
 Tensor as_ids(const Tensor& index) {
-  check_dense("the index", index);
   check_integer("the index", index.dtype());
-  return prim::cast(index, DType::Int64);
+  return to(index, DType::Int64);
 }
 
 Tensor as_fill_value(const Operand& value, DType dtype) {
@@ -34,7 +34,11 @@ void check_ordered(DType dtype) {
 
 Tensor write_in_shape_of(const Tensor& input, const Lookup& lookup, const Tensor& source,
                          Combine combine, const Into& into, bool include_table) {
-  if (input.dim() > 0) return write_at(input, lookup, source, combine, into, include_table);
+  const auto dense = [&](const Tensor& table, const Lookup& places, const Tensor& values,
+                         const Into& result) {
+    return write_at(table, places, values, combine, result, include_table);
+  };
+  if (input.dim() > 0) return lift_write(input, lookup, source, into, dense);
   return compute_into(into, [&] {
     return prim::reshape(write_at(flattened(input), lookup, source, combine, {}, include_table),
                          {});
@@ -42,11 +46,13 @@ Tensor write_in_shape_of(const Tensor& input, const Lookup& lookup, const Tensor
 }
 
 Lookup lookup_by_element(const Shape& table, int64_t dim, const Tensor& index) {
-  check_dense("the index", index);
-  const Tensor ids =
-      index.numel() == 0 ? empty(Shape(table.size(), 0), DType::Int64) : with_a_dim(as_ids(index));
+  const Tensor ids = index.numel() == 0 && !index.is_jagged()
+                         ? empty(Shape(table.size(), 0), DType::Int64)
+                         : with_a_dim(as_ids(index));
   bool fits = ids.dim() == table.size();
-  for (int64_t d = 0; fits && d < table.size(); ++d) fits = d == dim || ids.size(d) <= table[d];
+  for (int64_t d = 0; fits && d < table.size(); ++d) {
+    fits = d == dim || table[d] == kRagged || ids.size(d) <= table[d];
+  }
   CRENEL_CHECK(fits, RuntimeError, "the index, of shape ", index.shape(),
                ", must have as many dims as the input, of shape ", table,
                ", and be no longer except along dim ", dim, ".");

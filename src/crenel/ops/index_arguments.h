@@ -8,7 +8,7 @@
 // How the indexing ops take their arguments.
 namespace crenel {
 
-/// Dense integers, as int64.
+/// Integers, as int64.
 Tensor as_ids(const Tensor& index);
 
 /// A number or a 0-dim tensor, as a 0-dim tensor of `dtype`.

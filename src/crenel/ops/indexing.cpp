@@ -1,9 +1,12 @@
 #include "crenel/ops/indexing.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "crenel/ops/factories.h"
 #include "crenel/ops/index_arguments.h"
+#include "crenel/ops/lift/lookups.h"
+#include "crenel/ops/lift/moves.h"
 #include "crenel/ops/masks.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/slicing.h"
@@ -52,10 +55,9 @@ class Selection {
 
     for (const Index& item : indices) {
       if (const auto* position = std::get_if<int64_t>(&item)) {
-        view_ = select(view_, dim_, *position);
+        add_position(*position);
       } else if (const auto* range = std::get_if<SliceIndex>(&item)) {
-        if (!takes_all(*range)) view_ = slice(view_, dim_, range->start, range->stop, range->step);
-        ++dim_;
+        add_range(*range);
       } else if (const auto* tensor = std::get_if<Tensor>(&item)) {
         is_mask(*tensor) ? add_mask(to(*tensor, DType::Bool)) : add_positions(*tensor);
       } else if (std::holds_alternative<NewAxis>(item)) {
@@ -69,13 +71,35 @@ class Selection {
   const Tensor& view() const { return view_; }
   const Subscripts& subscripts() const { return subscripts_; }
 
+  const RaggedWalk& walk() const { return walk_; }
+
+  /// Whether the view is the whole answer.
+  bool is_view() const { return subscripts_.empty() && walk_.step == 1; }
+
  private:
+  /// No view holds one position of each component, or positions with a step between them.
+  bool is_at_ragged_dim() const { return dim_ > 0 && is_batch_or_ragged(view_, dim_); }
+
+  void add_position(int64_t position) {
+    if (is_at_ragged_dim()) {
+      subscripts_.push_back({full({}, position), dim_++});
+    } else {
+      view_ = select(view_, dim_, position);
+    }
+  }
+
+  void add_range(SliceIndex range) {
+    if (is_at_ragged_dim() && range.step > 1) walk_.step = std::exchange(range.step, 1);
+    if (!takes_all(range)) view_ = slice(view_, dim_, range.start, range.stop, range.step);
+    ++dim_;
+  }
+
   void add_positions(const Tensor& positions) {
     CRENEL_CHECK(is_integer(positions.dtype()), IndexError,
                  "an index must hold integers or bools, not ", positions.dtype(),
                  ". Convert it with long().");
     if (positions.dim() == 0 && !is_batched(*positions.value())) {
-      view_ = select(view_, dim_, item(positions).to_int());
+      add_position(item(positions).to_int());
     } else {
       subscripts_.push_back({as_ids(positions), dim_++});
     }
@@ -84,8 +108,10 @@ class Selection {
   void add_mask(Tensor mask) {
     const Shape shape = view_.shape();
     const int64_t end = dim_ + mask.dim();
-    CRENEL_CHECK(mask.shape() == shape.slice(dim_, end), IndexError, "a mask of shape ",
-                 mask.shape(), " cannot index dims of sizes ", shape.slice(dim_, end), ".");
+    CRENEL_CHECK(mask.shape() == shape.slice(dim_, end) && (dim_ == 0 || !mask.is_jagged()),
+                 IndexError, "a mask of shape ", mask.shape(), " cannot index dims of sizes ",
+                 shape.slice(dim_, end), ".");
+    if (mask.is_jagged() && !is_pair(mask)) check_same_lengths(ragged_of(view_), ragged_of(mask));
     // One dim needs one array of positions, where several need one each. No dims become one too.
     if (mask.dim() == 0) {
       view_ = unsqueeze(view_, dim_);
@@ -103,6 +129,7 @@ class Selection {
 
   Tensor view_;
   Subscripts subscripts_;
+  RaggedWalk walk_;
   int64_t dim_ = 0;
 };
 
@@ -142,7 +169,6 @@ int64_t dims_before_indices(const Subscripts& positions) {
 }
 
 Lookup lookup_for(const Selection& selection) {
-  check_dense("a tensor that is indexed by tensors", selection.view());
   const Subscripts& subscripts = selection.subscripts();
   const Subscripts positions = as_positions(subscripts);
   const Shape table = selection.view().shape();
@@ -157,7 +183,8 @@ Lookup lookup_for(const Selection& selection) {
                 .distinct = subscripts.size() == 1 && is_mask(subscripts[0].tensor)};
   for (const auto& [ids, dim] : positions) {
     lookup.follows[dim] = kIndexed;
-    lookup.ids.push_back(prim::reshape(ids, joined(ids.shape(), ones_after)));
+    const Shape shape = joined(ids.shape(), ones_after);
+    lookup.ids.push_back(ids.is_jagged() ? reshape(ids, shape) : prim::reshape(ids, shape));
   }
   Shape kept;
   for (int64_t d = 0; d < table.size(); ++d) {
@@ -179,8 +206,9 @@ Tensor without_leading_ones(Tensor value, int64_t rank) {
 /// and finding their positions would be slower or, under vmap, impossible.
 bool assign_by_where(const Selection& selection, const Tensor& value) {
   const Tensor& target = selection.view();
+  if (selection.subscripts().size() != 1 || selection.walk().step > 1) return false;
   const auto& [mask, dim] = selection.subscripts()[0];
-  if (selection.subscripts().size() > 1 || !is_mask(mask)) return false;
+  if (!is_mask(mask) || value.is_jagged()) return false;
   if (mask.dim() < target.dim() && !is_batched(*mask.value()) && !target.is_jagged()) return false;
   const Shape after = target.shape().slice(dim + mask.dim());
   const Tensor each = without_leading_ones(value, after.size());
@@ -191,19 +219,18 @@ bool assign_by_where(const Selection& selection, const Tensor& value) {
 
 void put(const Selection& selection, const Tensor& value, Combine combine) {
   const Tensor& target = selection.view();
-  if (selection.subscripts().empty()) {
+  if (selection.is_view()) {
     const Tensor source = without_leading_ones(value, target.dim());
     combine == Combine::sum ? add(target, source, 1, in_place(target)) : copy_(target, source);
     return;
   }
   const Tensor converted = to(value, target.dtype());
   if (combine == Combine::assign && assign_by_where(selection, converted)) return;
-  check_dense("the value", value);
   const Lookup lookup = lookup_for(selection);
   const Tensor source = without_leading_ones(converted, lookup.grid.size());
   CRENEL_CHECK(broadcasts_to(source.shape(), lookup.grid), RuntimeError, "cannot write shape ",
                value.shape(), " to a selection of shape ", lookup.grid, ".");
-  write_at(target, lookup, source, combine, in_place(target));
+  lift_write(target, lookup, source, combine, in_place(target), selection.walk());
 }
 
 /// A copy of `input` with memory of its own for each sample in which any of `others` differs.
@@ -211,7 +238,7 @@ Tensor writable_copy(const Tensor& input, const Tensors& others) {
   Tensor copy = clone(input);
   for (const Tensor& other : others) {
     if (!is_batched(*other.value())) continue;
-    const Tensor per_sample = prim::sum_to(prim::cast(detach(other), DType::Bool), {});
+    const Tensor per_sample = prim::sum_to(prim::cast(snapshot(detach(other)), DType::Bool), {});
     copy = where(per_sample, copy, copy);
   }
   return copy;
@@ -223,7 +250,7 @@ Tensor index(const Tensor& input, std::span<const Index> indices) {
   const OpScope op("indexing");
   const Selection selection(input, indices);
   const Tensor& result = selection.view();
-  if (!selection.subscripts().empty()) return read_at(result, lookup_for(selection));
+  if (!selection.is_view()) return lift_read(result, lookup_for(selection), selection.walk());
   return result.is(input) ? view(input, input.shape()) : result;
 }
 
@@ -237,7 +264,6 @@ void assign(const Tensor& tensor, std::span<const Index> indices, const Operand&
 Tensor index_put(const Tensor& input, const Tensors& indices, const Tensor& values, bool accumulate,
                  const Into& into) {
   const OpScope op("index_put");
-  check_dense("the input", input);
   check_same_dtype("the value", values, input);
   const SmallVector<Index, 4> items(indices.begin(), indices.end());
   const auto put_into = [&](const Tensor& target) {

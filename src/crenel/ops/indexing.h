@@ -25,6 +25,9 @@ using Index = std::variant<int64_t, SliceIndex, NewAxis, Ellipsis, Tensor>;
 ///
 /// Those broadcast together. Their dims replace the dims that they index if these are adjacent,
 /// and otherwise come first. Unlike in NumPy, an integer selects beforehand and plays no part.
+///
+/// Along a ragged dim, positions count within each component and drop the raggedness. An integer
+/// or a step there gives a copy. A jagged mask lists what it selects, one component after another.
 Tensor index(const Tensor& input, std::span<const Index> indices);
 
 /// `tensor[indices] = value`.

@@ -3,6 +3,8 @@
 #include "crenel/ops/index_arguments.h"
 #include "crenel/ops/indexing.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/lookups.h"
+#include "crenel/ops/lift/moves.h"
 #include "crenel/ops/pointwise.h"
 
 namespace crenel {
@@ -16,13 +18,11 @@ Tensor as_id_list(const Tensor& index, ErrorKind error = ErrorKind::IndexError) 
 }
 
 Lookup slices_of(const Tensor& input, int64_t dim, const Tensor& ids, IdRule rule = {}) {
-  check_dense("the input", input);
   return lookup_along(with_a_dim(input).shape(), wrap_dim(dim, input.dim()), ids, rule);
 }
 
 /// `source` with the shape of the slices.
 Tensor as_slices(const Tensor& source, const Tensor& input, const Lookup& slices) {
-  check_dense("the source", source);
   check_same_dtype("the source", source, input);
   Tensor shaped = with_a_dim(source);
   CRENEL_CHECK(shaped.shape() == slices.grid, RuntimeError, "the source must have shape ",
@@ -41,6 +41,7 @@ Tensor index_select(const Tensor& input, int64_t dim, const Tensor& ids) {
                  list.numel(), ".");
     return prim::reshape(index_select(flattened(input), 0, list), {});
   }
+  if (is_batch_or_ragged(input, dim)) return lift_read(input, slices_of(input, dim, list));
   regular_dim(input, dim);
   return lift_along(input, dim, [&](const Tensor& values, int64_t along) {
     return read_at(values, slices_of(values, along, list));

@@ -4,6 +4,7 @@
 
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/moves.h"
 #include "crenel/ops/views.h"
 #include "crenel/tensor/prim/regions.h"
 
@@ -20,15 +21,40 @@ DType common_dtype(const Tensors& tensors) {
 /// As in PyTorch, a tensor of shape (0,) joins anything, so that a loop can start from one.
 bool is_placeholder(const Tensor& tensor) { return tensor.dim() == 1 && tensor.size(0) == 0; }
 
+/// Both tensors are elements of `tensors`.
+void check_joins(bool fits, const Tensors& tensors, const Tensor& tensor, const Tensor& model,
+                 int64_t dim) {
+  CRENEL_CHECK(fits, RuntimeError, "shapes must agree except at dim ", dim, ", but tensor ",
+               &tensor - tensors.begin(), " has ", tensor.shape(), " and tensor ",
+               &model - tensors.begin(), " has ", model.shape(), ".");
+}
+
+/// Along the batch dim or the ragged dim of `model`, a dense tensor may stand for a jagged one.
+Tensor cat_components(const Tensors& tensors, const Tensor& model, int64_t dim, DType dtype) {
+  const int64_t ragged_dim = ragged_of(model).dim();
+  Tensors parts;
+  for (const Tensor& tensor : tensors) {
+    if (is_placeholder(tensor)) continue;
+    Shape shape = tensor.shape();
+    if (!tensor.is_jagged() && shape.size() == model.dim()) shape[ragged_dim] = kRagged;
+    if (dim == 0 && !shape.empty()) shape[0] = model.size(0);
+    check_joins(shape == model.shape(), tensors, tensor, model, dim);
+    parts.push_back(to(tensor, dtype));
+  }
+  return join_jagged(parts, dim, ragged_dim);
+}
+
 }  // namespace
 
 Tensor cat(const Tensors& tensors, int64_t dim) {
   const OpScope op("cat");
   const DType dtype = common_dtype(tensors);
-  const auto* found = std::ranges::find_if_not(tensors, is_placeholder);
+  const auto* found = std::ranges::find_if(tensors, &Tensor::is_jagged);
+  if (found == tensors.end()) found = std::ranges::find_if_not(tensors, is_placeholder);
   const Tensor& first = found == tensors.end() ? tensors[0] : *found;
   CRENEL_CHECK(first.dim() > 0, RuntimeError, "0-dim tensors cannot be concatenated. Use stack().");
   dim = found == tensors.end() ? 0 : wrap_dim(dim, first.dim());
+  if (is_batch_or_ragged(first, dim)) return cat_components(tensors, first, dim, dtype);
   const int64_t values_dim = regular_dim(first, dim);
 
   const Shape others = without_dim(first.shape(), dim);
@@ -36,11 +62,8 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
   Tensors parts;
   for (const Tensor& tensor : tensors) {
     if (is_placeholder(tensor) && first.dim() > 1) continue;
-    CRENEL_CHECK(tensor.dim() == first.dim() && tensor.layout() == first.layout() &&
-                     without_dim(tensor.shape(), dim) == others,
-                 RuntimeError, "shapes must agree except at dim ", dim, ", but tensor ",
-                 &tensor - tensors.begin(), " has ", tensor.shape(), " and tensor ",
-                 &first - tensors.begin(), " has ", first.shape(), ".");
+    check_joins(tensor.dim() == first.dim() && without_dim(tensor.shape(), dim) == others, tensors,
+                tensor, first, dim);
     parts.push_back(to(
         first.is_jagged() ? align_operand(tensor, packed.ragged(), first.dim()) : tensor, dtype));
   }

@@ -16,10 +16,11 @@ Tensors nonzero_per_dim(const Tensor& input);
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value,
                    const Into& into = {});
 
-/// The selected elements, in row-major order.
+/// The selected elements, in row-major order. Each component of a jagged tensor keeps its own.
 Tensor masked_select(const Tensor& input, const Tensor& mask);
 
 /// Replaces the selected elements by the first ones of `source`, both in row-major order.
+/// A dense source runs on from one component to the next; a jagged one supplies each by itself.
 Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tensor& source);
 
 }  // namespace crenel

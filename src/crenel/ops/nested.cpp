@@ -2,6 +2,12 @@
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
+#include "crenel/ops/factories.h"
+#include "crenel/ops/lift/moves.h"
+#include "crenel/ops/masks.h"
+#include "crenel/ops/reduce.h"
+#include "crenel/ops/runs.h"
+#include "crenel/ops/views.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/regions.h"
 #include "crenel/tensor/prim/shape.h"
@@ -54,10 +60,37 @@ const Segments& segments_of(const Tensor& jagged) {
   return *ragged_of(jagged).segments();
 }
 
+/// One entry for each of `count` components.
+std::vector<int64_t> read_per_component(const char* what, const Tensor& tensor, int64_t count) {
+  CRENEL_CHECK(is_integer(tensor.dtype()) && broadcasts_to(tensor.shape(), {count}), RuntimeError,
+               what, " must be one integer, or one for each of ", count, " components, but is ",
+               tensor.dtype(), " with shape ", tensor.shape(), ".");
+  return to_integers(prim::expand(tensor, {count}));
+}
+
+/// Appends `padding` along each dim that is shorter than in `shape`.
+Tensor pad_ends(Tensor tensor, const Shape& shape, const Scalar& padding) {
+  for (int64_t d = 0; d < shape.size(); ++d) {
+    if (tensor.size(d) == shape[d]) continue;
+    const Shape missing = with_size(tensor.shape(), d, shape[d] - tensor.size(d));
+    tensor = prim::concatenate({tensor, full(missing, padding, tensor.dtype())}, d);
+  }
+  return tensor;
+}
+
 }  // namespace
 
 Tensor nested_tensor(const Tensors& components, std::optional<DType> dtype) {
   const OpScope op("nested_tensor");
+  Tensors detached = components;
+  for (Tensor& component : detached) {
+    if (!component.value()->is_plain()) component = detach(component);
+  }
+  return as_nested_tensor(detached, dtype);
+}
+
+Tensor as_nested_tensor(const Tensors& components, std::optional<DType> dtype) {
+  const OpScope op("as_nested_tensor");
   CRENEL_CHECK(!components.empty(), RuntimeError,
                "needs at least one component. For an empty batch, pass "
                "offsets of [0] to nested_tensor_from_jagged().");
@@ -68,12 +101,81 @@ Tensor nested_tensor(const Tensors& components, std::optional<DType> dtype) {
     CRENEL_CHECK(dtype || component.dtype() == components[0].dtype(), RuntimeError, "component ",
                  parts.size(), " is ", component.dtype(), ", but component 0 is ",
                  components[0].dtype(), ". Pass a dtype.");
-    parts.push_back(to(detach(component), dtype.value_or(component.dtype())));
+    parts.push_back(dtype ? to(component, *dtype) : component);
     lengths.push_back(component.size(dim));
   }
   const Tensor values = prim::concatenate(parts, dim);
   return Tensor(values.value(),
                 make_ref<Ragged>(Segments::from_lengths(lengths, values.device()), dim + 1));
+}
+
+Tensor as_nested_tensor(const Tensor& tensor, std::optional<DType> dtype) {
+  const OpScope op("as_nested_tensor");
+  Tensor converted = to(tensor, dtype.value_or(tensor.dtype()));
+  if (tensor.is_jagged()) return converted;
+  CRENEL_CHECK(tensor.dim() >= 2, RuntimeError,
+               "needs a batch dim and a dim to make ragged, but the shape is ", tensor.shape(),
+               ".");
+  return narrow(converted, 1, full({}, 0), full({}, tensor.size(1)));
+}
+
+Tensor narrow(const Tensor& padded, int64_t dim, const Tensor& start, const Tensor& length) {
+  const OpScope op("nested.narrow");
+  CRENEL_CHECK(!padded.is_jagged() && padded.dim() >= 2, RuntimeError,
+               "needs a dense tensor with at least 2 dims, but the shape is ", padded.shape(), ".");
+  dim = wrap_dim(dim, padded.dim());
+  CRENEL_CHECK(dim > 0, RuntimeError, "dim 0 is the batch dim, so it cannot become ragged.");
+  const int64_t count = padded.size(0);
+  const int64_t size = padded.size(dim);
+  std::vector<int64_t> offsets = read_per_component("start", start, count);
+  std::vector<int64_t> lengths = read_per_component("length", length, count);
+  bool whole = true;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t first = offsets[i] < 0 ? offsets[i] + size : offsets[i];
+    CRENEL_CHECK(first >= 0 && lengths[i] >= 0 && lengths[i] <= size - first, RuntimeError,
+                 "component ", i, " has start ", offsets[i], " and length ", lengths[i],
+                 ", which do not fit in dim ", dim, ", of size ", size, ".");
+    offsets[i] = i * size + first;
+    whole = whole && lengths[i] == size;
+  }
+  offsets.push_back(count == 0 ? 0 : offsets.back() + lengths.back());
+  const auto segments = make_ref<Segments>(std::move(offsets),
+                                           whole ? std::nullopt : std::optional(std::move(lengths)),
+                                           count * size, padded.device());
+  return jagged_view(values_of_padded(padded, dim), make_ref<Ragged>(segments, dim));
+}
+
+Tensor masked_select(const Tensor& tensor, const Tensor& mask) {
+  const OpScope op("nested.masked_select");
+  CRENEL_CHECK(!tensor.is_jagged() && !mask.is_jagged(), RuntimeError,
+               "needs dense tensors. For jagged ones, use crenel.masked_select().");
+  CRENEL_CHECK(tensor.dim() > 0 && broadcasts_to(mask.shape(), tensor.shape()), RuntimeError,
+               "the tensor needs a dim, and the mask must broadcast to it, but they have shapes ",
+               tensor.shape(), " and ", mask.shape(), ".");
+  const Tensor selected = crenel::masked_select(tensor, mask);
+  const Tensor counts = sum(prim::expand(mask, tensor.shape()), {-1});
+  return Tensor(selected.value(), packed_with(to_integers(counts), 1, tensor.device()));
+}
+
+Tensor to_padded_tensor(const Tensor& jagged, const Scalar& padding,
+                        const std::optional<Shape>& output_size) {
+  const OpScope op("to_padded_tensor");
+  const Segments& segments = segments_of(jagged);
+  const int64_t dim = ragged_of(jagged).dim();
+  const Shape least = with_size(jagged.shape(), dim, longest(segments));
+  const Shape shape = output_size.value_or(least);
+  CRENEL_CHECK(std::ranges::equal(least, shape, std::less_equal()), RuntimeError, "output_size ",
+               shape, " would cut off data that needs shape ", least, ". Slice the tensor first.");
+  checked_numel(shape);
+  check_fits(padding, jagged.dtype());
+
+  const Tensor rows =
+      pad_ends(snapshot(jagged), with_size(shape, dim, segments.rows()).slice(1), padding);
+  const Shape blocks{1, numel(shape.slice(1, dim)), segments.rows(), numel(shape.slice(dim + 1))};
+  RunList runs{starts_of(segments), {}, segments.lengths()};
+  for (int64_t i = 0; i < segments.count(); ++i) runs.to.push_back(i * shape[dim]);
+  const Tensor padded = copy_runs(prim::reshape(rows, blocks), runs, shape[0], shape[dim], padding);
+  return prim::reshape(padded, shape);
 }
 
 Tensor nested_tensor_from_jagged(const Tensor& values, const Tensor& offsets, const Tensor& lengths,
@@ -94,14 +196,13 @@ Tensor nested_tensor_from_jagged(const Tensor& values, const Tensor& offsets, co
                 rows, values.device())
           : make_ref<Segments>(offsets_after(read_integers("lengths", lengths), rows), std::nullopt,
                                rows, values.device());
-  return make_view(values, prim::reshape_view(values.shape()),
-                   make_ref<Ragged>(segments, jagged_dim));
+  return jagged_view(values, make_ref<Ragged>(segments, jagged_dim));
 }
 
 Tensor values(const Tensor& jagged) {
   const OpScope op("values");
   if (!is_pair(jagged)) segments_of(jagged);
-  return make_view(jagged, prim::reshape_view(jagged.array().shape()));
+  return values_view(jagged);
 }
 
 Tensor offsets(const Tensor& jagged) {

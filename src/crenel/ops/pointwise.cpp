@@ -9,6 +9,7 @@
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/derivatives.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/per_component.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/view.h"
 
@@ -173,6 +174,8 @@ Tensor pointwise(const PointwiseRow& row, const Operands& operands, const Into& 
     return into.tensor;
   }
   return compute_into(into, [&] {
+    Tensor direct = try_pointwise_per_component(row.op, inputs, compute_dtype(dtype), result);
+    if (direct.defined()) return direct;
     return lift_pointwise(inputs, [&](const Tensors& values) {
       return apply_pointwise(row.op, row.name, values, dtype, result);
     });

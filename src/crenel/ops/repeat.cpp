@@ -5,7 +5,9 @@
 #include "crenel/ops/factories.h"
 #include "crenel/ops/indexing.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/moves.h"
 #include "crenel/ops/segments.h"
+#include "crenel/ops/views.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/regions.h"
@@ -16,6 +18,11 @@ namespace {
 
 enum class Recurs : uint8_t { Whole, EachPosition };
 
+void check_repeats(int64_t repeats) {
+  CRENEL_CHECK(repeats >= 0, RuntimeError, "cannot repeat a negative number of times, ", repeats,
+               ".");
+}
+
 /// One strided copy: each repeat is a broadcast dim beside the dim that it repeats.
 Tensor repeat_dense(const Tensor& input, const Shape& repeats, Recurs recurs) {
   const Shape sizes = joined(Shape(repeats.size() - input.dim(), 1), input.shape());
@@ -23,8 +30,7 @@ Tensor repeat_dense(const Tensor& input, const Shape& repeats, Recurs recurs) {
   Shape expanded;
   Shape result;
   for (int64_t d = 0; d < sizes.size(); ++d) {
-    CRENEL_CHECK(repeats[d] >= 0, RuntimeError, "cannot repeat a negative number of times, ",
-                 repeats[d], ".");
+    check_repeats(repeats[d]);
     result.push_back(checked_numel({sizes[d], repeats[d]}));
     spaced.push_back(sizes[d]);
     expanded.push_back(sizes[d]);
@@ -38,6 +44,24 @@ Tensor repeat_dense(const Tensor& input, const Shape& repeats, Recurs recurs) {
   return prim::reshape(prim::copy(broadcast, input.dtype(), all_dims(expanded.size())), result);
 }
 
+Tensor repeat_jagged(const Tensor& input, const Shape& repeats, Recurs recurs) {
+  CRENEL_CHECK(repeats.size() == input.dim(), RuntimeError, "repeats ", repeats,
+               " would put dims before the batch dim of a jagged tensor of shape ", input.shape(),
+               ".");
+  const int64_t ragged_dim = ragged_of(input).dim();
+  const Packed packed = pack(input);
+  Tensor result =
+      packed.wrap(repeat_dense(packed.values, with_size(repeats, ragged_dim, 1).slice(1), recurs));
+  for (const int64_t dim : {ragged_dim, int64_t{0}}) {
+    check_repeats(repeats[dim]);
+    if (repeats[dim] == 1) continue;
+    result = rearrange(result, dim, repeats[dim], [&](int64_t k, int64_t size) {
+      return recurs == Recurs::Whole ? k % size : k / repeats[dim];
+    });
+  }
+  return result;
+}
+
 void check_output_size(std::optional<int64_t> given, int64_t actual) {
   CRENEL_CHECK(given.value_or(actual) == actual, RuntimeError, "output_size is ", *given,
                ", but the repeats add up to ", actual, ".");
@@ -46,10 +70,7 @@ void check_output_size(std::optional<int64_t> given, int64_t actual) {
 /// Calls `dense` with a dim that exists and is wrapped, flattening the input if there is none.
 Tensor along_or_flat(const Tensor& input, std::optional<int64_t> dim,
                      FunctionRef<Tensor(const Tensor&, int64_t)> dense) {
-  if (!dim) {
-    check_dense("with no dim, the input", input);
-    return dense(prim::reshape(input, {input.numel()}), 0);
-  }
+  if (!dim) return dense(flatten(input), 0);
   CRENEL_CHECK(input.dim() > 0, IndexError, "a 0-dim tensor has no dim ", *dim, ".");
   return lift_along(input, wrap_dim(*dim, input.dim()), dense);
 }
@@ -62,6 +83,10 @@ Tensor resize_along(const Tensor& input, std::optional<int64_t> dim,
 }
 
 Tensor roll_along(const Tensor& input, int64_t shift, std::optional<int64_t> dim) {
+  if (dim && is_batch_or_ragged(input, wrap_dim(*dim, input.dim()))) {
+    return rearrange(input, wrap_dim(*dim, input.dim()), 1,
+                     [&](int64_t k, int64_t size) { return (k + size - shift % size) % size; });
+  }
   return along_or_flat(input, dim, [&](const Tensor& values, int64_t along) {
     const int64_t size = values.size(along);
     const int64_t rest = size == 0 ? 0 : shift % size;
@@ -76,10 +101,9 @@ Tensor roll_along(const Tensor& input, int64_t shift, std::optional<int64_t> dim
 
 Tensor repeat(const Tensor& input, const Shape& repeats) {
   const OpScope op("repeat");
-  check_dense("the input", input);
   CRENEL_CHECK(repeats.size() >= input.dim(), RuntimeError, "repeats ", repeats,
                " needs an entry for each dim of shape ", input.shape(), ". Use tile().");
-  return repeat_dense(input, repeats, Recurs::Whole);
+  return (input.is_jagged() ? repeat_jagged : repeat_dense)(input, repeats, Recurs::Whole);
 }
 
 Tensor tile(const Tensor& input, const Shape& repeats) {
@@ -91,6 +115,14 @@ Tensor tile(const Tensor& input, const Shape& repeats) {
 Tensor repeat_interleave(const Tensor& input, int64_t repeats, std::optional<int64_t> dim,
                          std::optional<int64_t> output_size) {
   const OpScope op("repeat_interleave");
+  if (dim && is_batch_or_ragged(input, wrap_dim(*dim, input.dim()))) {
+    const Shape all = with_size(Shape(input.dim(), 1), wrap_dim(*dim, input.dim()), repeats);
+    Tensor result = repeat_jagged(input, all, Recurs::EachPosition);
+    CRENEL_CHECK(!output_size || result.size(*dim) != kRagged, RuntimeError,
+                 "a ragged dim has no one output_size. Leave it out.");
+    check_output_size(output_size, result.size(*dim));
+    return result;
+  }
   return resize_along(input, dim, [&](const Tensor& values, int64_t along) {
     Tensor result = repeat_dense(values, with_size(Shape(values.dim(), 1), along, repeats),
                                  Recurs::EachPosition);
@@ -106,13 +138,17 @@ Tensor repeat_interleave(const Tensor& input, const Tensor& repeats, std::option
   if (repeats.dim() <= 1 && repeats.numel() == 1) {
     return repeat_interleave(input, item(repeats).to_int(), dim, output_size);
   }
-  return resize_along(input, dim, [&](const Tensor& values, int64_t along) {
+  const auto repeated = [&](const Tensor& values, int64_t along) {
+    CRENEL_CHECK(values.size(along) != kRagged, RuntimeError,
+                 "one list of repeats cannot fit a ragged dim. Use gather() with a jagged index.");
     CRENEL_CHECK(repeats.shape() == Shape{values.size(along)}, RuntimeError,
                  "repeats must have 1 or ", values.size(along), " entries, but has shape ",
                  repeats.shape(), ".");
     const Tensor positions = repeated_positions(to(repeats, DType::Int64), output_size);
     return contiguous(index_select(values, along, positions));
-  });
+  };
+  if (dim && is_batch_or_ragged(input, wrap_dim(*dim, input.dim()))) return repeated(input, *dim);
+  return resize_along(input, dim, repeated);
 }
 
 Tensor repeated_positions(const Tensor& repeats, std::optional<int64_t> output_size) {
@@ -138,6 +174,8 @@ Tensor roll(const Tensor& input, const Shape& shifts, const Dims& dims) {
   CRENEL_CHECK(shifts.size() == std::max<int64_t>(dims.size(), 1), RuntimeError,
                "needs one shift, or one for each dim, not shifts ", shifts, " for dims ", dims,
                ".");
+  CRENEL_CHECK(!dims.empty() || !input.is_jagged(), RuntimeError,
+               "a jagged tensor needs dims, or elements would move between its components.");
   if (dims.empty()) return prim::reshape(roll_along(input, shifts[0], {}), input.shape());
   Tensor result = input;
   for (int64_t i = 0; i < dims.size(); ++i) result = roll_along(result, shifts[i], dims[i]);

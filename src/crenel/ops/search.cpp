@@ -3,10 +3,13 @@
 #include "crenel/ops/factories.h"
 #include "crenel/ops/gather.h"
 #include "crenel/ops/index_arguments.h"
+#include "crenel/ops/join.h"
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/order.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/slicing.h"
+#include "crenel/ops/views.h"
+#include "crenel/tensor/prim/regions.h"
 #include "crenel/tensor/primitive.h"
 
 namespace crenel {
@@ -62,11 +65,26 @@ Tensor in_sorted_order(const Tensor& sequence, const Tensor& sorter) {
   return gather(sequence, -1, sorter);
 }
 
+/// The two agree in all dims but the last. If that is ragged in either, it runs per component.
+Tensor search_jagged(const Tensor& sorted, const Tensor& values, const SearchOptions& options) {
+  const Packed packed = values.is_jagged() ? pack(values) : Packed();
+  if (sorted.size(-1) != kRagged && values.size(-1) != kRagged) {
+    const Tensor rows = align_operand(sorted, packed.ragged(), sorted.dim());
+    return packed.wrap(searchsorted(rows, packed.values, options));
+  }
+  Tensors found;
+  for (int64_t i = 0; i < sorted.size(0); ++i) {
+    found.push_back(searchsorted(select(sorted, 0, i), select(values, 0, i), options));
+  }
+  if (found.empty()) return empty_like(values, options.out_int32 ? DType::Int32 : DType::Int64);
+  return values.is_jagged() ? packed.wrap(prim::concatenate(found, packed.ragged().values_dim()))
+                            : stack(found);
+}
+
 }  // namespace
 
 Tensor searchsorted(const Tensor& sorted, const Operand& values, const SearchOptions& options) {
   const OpScope op("searchsorted");
-  check_dense("the sorted sequence", sorted);
   CRENEL_CHECK(sorted.dim() > 0, RuntimeError, "the sorted sequence must have at least one dim.");
   const DType dtype = common_dtype(sorted, values);
   const Tensor wanted = as_tensor(values, dtype);
@@ -76,12 +94,16 @@ Tensor searchsorted(const Tensor& sorted, const Operand& values, const SearchOpt
       last == 0 || (wanted.dim() == sorted.dim() && wanted.shape().slice(0, last) == groups),
       RuntimeError, "the values, of shape ", wanted.shape(),
       ", may differ only in the last dim from the sorted sequence, of shape ", sorted.shape(), ".");
+  if (sorted.is_jagged() || (wanted.is_jagged() && last > 0)) {
+    const Tensor ascending = in_sorted_order(as_tensor(sorted, dtype), options.sorter);
+    return search_jagged(ascending, wanted, {options.out_int32, options.right});
+  }
   const DType result = options.out_int32 ? DType::Int32 : DType::Int64;
   check_fits(sorted.size(last), result);
 
   const Tensor rows = prim::reshape(in_sorted_order(as_tensor(sorted, dtype), options.sorter),
                                     {numel(groups), sorted.size(last)});
-  return lift_trailing(wanted, last == 0 ? 0 : sorted.dim(), [&](const Tensor& dense) {
+  return lift_trailing(wanted, 0, [&](const Tensor& dense) {
     const Shape shape{numel(groups), numel(dense.shape().slice(last))};
     const Tensor found = call<SearchSorted>({rows, prim::reshape(dense, shape)}, options.right);
     return prim::cast(prim::reshape(found, dense.shape()), result);
@@ -100,9 +122,8 @@ Tensor isin(const Operand& elements, const Operand& candidates, bool invert) {
   const DType dtype = common_dtype(elements, candidates);
   const Tensor wanted = as_tensor(elements, dtype);
   const Tensor given = as_tensor(candidates, dtype);
-  check_dense("the test elements", given);
   if (given.numel() == 0) return full_like(wanted, invert, DType::Bool);
-  const Tensor sorted = sort(flattened(given)).values;
+  const Tensor sorted = sort(flatten(given)).values;
   // Without the last candidate, the search cannot end past it.
   const Tensor nearest = take(sorted, searchsorted(slice(sorted, 0, 0, -1), wanted));
   return invert ? ne(nearest, wanted) : eq(nearest, wanted);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/moves.h"
 #include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
@@ -82,8 +83,10 @@ Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
                end_dim, ".");
   if (input.dim() == 0) return reshape(input, {1});
   if (first == last) return input;
-  check_not_batch_dim(input, first);
   const Shape shape = input.shape();
+  if (input.is_jagged() && (first == 0 || contains(shape.slice(first, last + 1), kRagged))) {
+    return flatten_jagged(input, first, last);
+  }
   const int64_t merged = checked_numel(shape.slice(first, last + 1));
   return reshape_to(input, joined(shape.slice(0, first), with_first(merged, shape.slice(last + 1))),
                     true);

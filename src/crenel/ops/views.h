@@ -10,6 +10,8 @@ namespace crenel {
 
 Tensor view(const Tensor& input, const Shape& shape);
 Tensor reshape(const Tensor& input, const Shape& shape);
+
+/// Merging a jagged tensor's batch dim with its ragged dim gives the components end to end.
 Tensor flatten(const Tensor& input, int64_t start_dim = 0, int64_t end_dim = -1);
 Tensor unflatten(const Tensor& input, int64_t dim, const Shape& sizes);
 Tensor unsqueeze(const Tensor& input, int64_t dim);

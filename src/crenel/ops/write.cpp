@@ -14,8 +14,7 @@ void store(const Tensor& tensor, const Tensor& source) {
                source.shape(), " to a tensor of shape ", tensor.shape(), ".");
   if (!tensor.is_jagged()) return write(tensor, source);
   if (is_pair(tensor)) return write(tensor, align_to_pair(source, pair_of(tensor), tensor.dim()));
-  const Tensor packed = align_operand(source, pack(tensor).ragged(), tensor.dim());
-  write(tensor, unpack_into(packed, ragged_of(tensor), snapshot(tensor)));
+  write_components(tensor, source);
 }
 
 void check_is_not_a_recorded_leaf(const Tensor& tensor) {

@@ -28,6 +28,9 @@ Segments::Segments(std::vector<int64_t> offsets, std::optional<std::vector<int64
                  ", but must be from 0 to ", room, ", the room after offset ", offsets_[i], ".");
     total_ += length(i);
   }
+  if (count() > 0) {
+    offsets_.back() = std::max(offsets_.back(), start(count() - 1) + length(count() - 1));
+  }
   device_offsets_ = array_from_host(offsets_.data(), {count() + 1}, DType::Int64, device);
 }
 

@@ -3,45 +3,30 @@
 #include <vector>
 
 #include "crenel/ops/lift/pair.h"
+#include "crenel/ops/lookup.h"
+#include "crenel/ops/runs.h"
 #include "crenel/ops/segments.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/arithmetic.h"
-#include "crenel/tensor/prim/rows.h"
 #include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
-namespace {
 
-/// The rows of the values that belong to a component.
-Tensor occupied_rows(const Segments& segments, Device device) {
-  std::vector<int64_t> rows;
-  rows.reserve(segments.total());
-  for (int64_t i = 0; i < segments.count(); ++i) {
-    for (int64_t j = 0; j < segments.length(i); ++j) rows.push_back(segments.start(i) + j);
-  }
-  return from_integers(rows, device);
+Ref<const Segments> packed_segments(const Ref<const Segments>& segments) {
+  if (!segments->has_holes()) return segments;
+  return Segments::from_lengths(segments->lengths(), segments->offsets().device());
 }
-
-Tensor spread_over_holes(const Tensor& packed, const Ragged& ragged) {
-  const Segments& segments = *ragged.segments();
-  if (!segments.has_holes()) return packed;
-  return along_rows(packed, ragged.values_dim(), [&](const Tensor& rows) {
-    return prim::add_rows(rows, occupied_rows(segments, rows.device()), segments.rows());
-  });
-}
-
-}  // namespace
 
 Packed pack(const Tensor& jagged) {
   const Ragged& ragged = ragged_of(jagged);
-  const Segments& segments = *ragged.segments();
-  if (!segments.has_holes()) return {snapshot(jagged), jagged.structure()};
-  const auto gather = [&](const Tensor& rows) {
-    return prim::take_rows(rows, occupied_rows(segments, rows.device()));
-  };
-  return {
-      along_rows(snapshot(jagged), ragged.values_dim(), gather),
-      make_ref<Ragged>(Segments::from_lengths(segments.lengths(), jagged.device()), ragged.dim())};
+  if (!ragged.segments()->has_holes()) return {snapshot(jagged), jagged.structure()};
+  const Ref<const Segments> packed = packed_segments(ragged.segments());
+  return {move_segments(snapshot(jagged), ragged.values_dim(), *ragged.segments(), *packed),
+          make_ref<Ragged>(packed, ragged.dim())};
+}
+
+Tensor values_view(const Tensor& tensor) {
+  return make_view(tensor, prim::reshape_view(tensor.array().shape()));
 }
 
 Tensor align_operand(const Tensor& operand, const Ragged& packed, int64_t rank) {
@@ -65,15 +50,24 @@ Tensor align_operand(const Tensor& operand, const Ragged& packed, int64_t rank) 
                         *packed.segments());
 }
 
-Tensor unpack_into(const Tensor& packed, const Ragged& ragged, const Tensor& like) {
-  if (!ragged.segments()->has_holes()) return packed;
-  const int64_t dim = ragged.values_dim();
-  const int64_t total = ragged.segments()->total();
-  const Tensor all =
-      prim::constant(true, with_size(Shape(like.dim(), 1), dim, total), DType::Bool, like.device());
-  const Tensor filled =
-      prim::expand(prim::cast(packed, like.dtype()), with_size(like.shape(), dim, total));
-  return prim::where(spread_over_holes(all, ragged), spread_over_holes(filled, ragged), like);
+void write_components(const Tensor& jagged, const Tensor& source) {
+  const Ragged& ragged = ragged_of(jagged);
+  const Segments& segments = *ragged.segments();
+  if (!segments.has_holes()) return write(jagged, align_operand(source, ragged, jagged.dim()));
+
+  const Ragged packed(packed_segments(ragged.segments()), ragged.dim());
+  std::vector<int64_t> rows;
+  rows.reserve(segments.total());
+  for (int64_t i = 0; i < segments.count(); ++i) {
+    for (int64_t k = 0; k < segments.length(i); ++k) rows.push_back(segments.start(i) + k);
+  }
+  const Tensor values = values_view(jagged);
+  Lookup occupied =
+      lookup_along(values.shape(), ragged.values_dim(), from_integers(rows, jagged.device()));
+  occupied.distinct = true;
+  write_at(values, occupied,
+           prim::cast(align_operand(source, packed, jagged.dim()), jagged.dtype()), Combine::assign,
+           in_place(values));
 }
 
 Tensor values_like(const char* what, const Tensor& tensor, const Tensor& like) {
@@ -82,7 +76,10 @@ Tensor values_like(const char* what, const Tensor& tensor, const Tensor& like) {
   if (!like.is_jagged()) return snapshot(tensor);
   if (is_pair(like)) return align_to_pair(tensor, pair_of(like), like.dim());
   check_same_lengths(ragged_of(like), ragged_of(tensor));
-  return spread_over_holes(pack(tensor).values, ragged_of(like));
+  const Ragged& ragged = ragged_of(like);
+  if (!ragged.segments()->has_holes()) return pack(tensor).values;
+  return move_segments(snapshot(tensor), ragged.values_dim(), *ragged_of(tensor).segments(),
+                       *ragged.segments());
 }
 
 Ref<const Structure> moved_to(const Tensor& jagged, int64_t dim) {

@@ -21,12 +21,18 @@ struct Packed {
 
 Packed pack(const Tensor& jagged);
 
+/// The same lengths, end to end.
+Ref<const Segments> packed_segments(const Ref<const Segments>& segments);
+
+/// The dense values, holes included, as a view that can be written to. This does make a node.
+Tensor values_view(const Tensor& tensor);
+
 /// The values that `operand` broadcasts to in a jagged tensor of this structure and rank. They are
 /// packed, and need only broadcast further. Raises if the components' lengths differ.
 Tensor align_operand(const Tensor& operand, const Ragged& packed, int64_t rank);
 
-/// The values of `like`, with `packed` in place of its components.
-Tensor unpack_into(const Tensor& packed, const Ragged& ragged, const Tensor& like);
+/// Overwrites the components, and not the holes, with `source`, which broadcasts to them.
+void write_components(const Tensor& jagged, const Tensor& source);
 
 /// Reads `tensor` at the positions of `like`'s values, as for a tangent or a cotangent of `like`.
 /// Holes get zero. Raises unless the two have one shape; `what` names `tensor`.
