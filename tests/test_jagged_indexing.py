@@ -1,5 +1,6 @@
 """Reading and writing a jagged tensor at positions, against dense components or a padded twin."""
 
+import numpy as np
 import pytest
 
 import crenel
@@ -180,3 +181,20 @@ def test_a_jagged_index_may_have_lengths_of_its_own():
         x.gather(1, jagged([0], [1]))
     with pytest.raises(RuntimeError, match="jagged"):
         x[:, index]
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_rows_that_threads_share_out_are_written_in_order(accumulate):
+    rng = np.random.default_rng(0)
+    lengths, new = np.array([9000, 0, 700]), rng.normal(size=(5000, 40))
+    components = rng.choice([0, 2], 5000)
+    positions = rng.integers(lengths[components])
+    expected = np.zeros((9700, 40))
+    for row, value in zip(positions + 9000 * (components == 2), new, strict=True):
+        expected[row] = expected[row] * accumulate + value
+
+    x = Batch(tuple(lengths)).jagged(crenel.zeros(9700, 40, dtype=crenel.float64))
+    x.index_put_(
+        crenel.tensor(np.stack([components, positions])).unbind(), crenel.tensor(new), accumulate
+    )
+    assert np.array_equal(x.values().numpy(), expected)

@@ -84,9 +84,52 @@ void combine_rows(T* __restrict to, const T* __restrict from, int64_t count, Op 
   for (; at < count; ++at) to[at] = op(to[at], from[at]);
 }
 
+/// Whether the grid is a list of whole rows, too short for threads to share their columns.
+bool is_list_of_short_rows(const Axes& axes) {
+  constexpr int64_t kLongest = 2048;
+  return axes.size() == 2 && axes[0].step.table == 0 && axes[1].step == Steps{1, 0, 1} &&
+         axes[1].size >= 16 && axes[1].size <= kLongest;
+}
+
+/// Each thread owns stripes of the table, and goes through all the ids for the rows in them.
+template <class T, class Op>
+void scatter_rows(const Axes& axes, const Array& source, const Located& located, Op op) {
+  constexpr int64_t kStripe = 4096;
+  constexpr int64_t kOwners = 64;
+  constexpr int64_t kBlock = 256;
+  const Axis rows = axes[0];
+  const int64_t width = axes[1].size;
+  const int64_t grain = divide_up(kOwners * kElementsPerThread, source.numel());
+  parallel_for(kOwners, grain, [&](int64_t begin, int64_t end) {
+    const Displacement displace = located.displacement;
+    T* const table = located.origins.data<T>();
+    const int64_t* const ids = located.ids.data<int64_t>();
+    const T* const values = source.data<T>();
+    for (int64_t first = 0; first < rows.size; first += kBlock) {
+      std::array<Steps, kBlock> own;
+      int64_t count = 0;
+      for (int64_t r = first; r < std::min(first + kBlock, rows.size); ++r) {
+        own[count] = {displace(ids[r * rows.step.ids]), 0, r * rows.step.source};
+        const int64_t owner = own[count].table / kStripe % kOwners;
+        count += static_cast<int64_t>(owner >= begin) & static_cast<int64_t>(owner < end);
+      }
+      for (int64_t k = 0; k < count; ++k) {
+        const Steps& ahead = own[std::min(k + 4, count - 1)];
+        for (int64_t c = 0; c < std::min<int64_t>(width * sizeof(T), 512); c += 64) {
+          __builtin_prefetch(table + ahead.table + c / sizeof(T));
+          __builtin_prefetch(values + ahead.source + c / sizeof(T));
+        }
+        combine_rows(table + own[k].table, values + own[k].source, width, op);
+      }
+    }
+  });
+}
+
 template <class T, class Op>
 void scatter_as(const Array& source, const Located& located, Op op) {
   const Array ids = located.ids.expand(source.shape());
+  const Axes axes = loops_over(located.origins, ids, source);
+  if (is_list_of_short_rows(axes)) return scatter_rows<T>(axes, source, located, op);
   const auto sheet = [&](const Axis& rows, const Axis& columns, const Steps& start) {
     const auto [count, step] = columns;
     const Displacement displace = located.displacement;
@@ -106,7 +149,7 @@ void scatter_as(const Array& source, const Located& located, Op op) {
       }
     }
   };
-  walk_in_parallel(loops_over(located.origins, ids, source), source.numel(), sheet);
+  walk_in_parallel(axes, source.numel(), sheet);
 }
 
 /// `std::max` and `std::min` need no branch, but keep a NaN only in their first argument.
