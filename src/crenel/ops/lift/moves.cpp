@@ -49,8 +49,7 @@ Integers with_room_for(int64_t count, int64_t factor) {
 Tensor interleave(const Tensor& values, int64_t dim, const Segments& segments) {
   const Shape shape = values.shape();
   const int64_t runs = shape[dim];
-  const Tensor merged =
-      reshape(values, with_size(without_dim(shape, dim), dim, runs * shape[dim + 1]));
+  Tensor merged = reshape(values, with_size(without_dim(shape, dim), dim, runs * shape[dim + 1]));
   if (runs == 1 && !segments.has_holes()) return merged;
   Integers rows = with_room_for(segments.total(), runs);
   for (int64_t i = 0; i < segments.count(); ++i) {
@@ -156,7 +155,7 @@ Tensor flatten_jagged(const Tensor& jagged, int64_t first, int64_t last) {
   const int64_t dim = std::max<int64_t>(first - 1, 0);
   const Tensor rows =
       interleave(merge_dims(values_view(jagged), dim, ragged.values_dim()), dim, segments);
-  const Tensor values = merge_dims(rows, dim, dim + 1 + last - ragged.dim());
+  Tensor values = merge_dims(rows, dim, dim + 1 + last - ragged.dim());
   if (first == 0) return values;
   Integers lengths = segments.lengths();
   const int64_t factor = segments.total() == 0 ? 0 : values.size(dim) / segments.total();
