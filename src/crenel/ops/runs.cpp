@@ -1,7 +1,7 @@
 #include "crenel/ops/runs.h"
 
+#include "crenel/ops/segments.h"
 #include "crenel/tensor/host.h"
-#include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
@@ -83,18 +83,11 @@ Tensor copy_runs(const Tensor& input, const RunList& runs, int64_t groups, int64
 }
 
 Tensor move_segments(const Tensor& input, int64_t dim, const Segments& from, const Segments& to) {
-  // In the order of the memory, a transposed input needs no copy beforehand.
-  const Dims order = input.array().dim_order();
-  Dims inverse(order.size(), 0);
-  for (int64_t d = 0; d < order.size(); ++d) inverse[order[d]] = d;
-  const Tensor ordered = prim::permute(input, order);
-  const Shape shape = ordered.shape();
-  const int64_t at = inverse[dim];
-  const Tensor blocks =
-      prim::reshape(ordered, {1, numel(shape.slice(0, at)), shape[at], numel(shape.slice(at + 1))});
-  const Tensor moved =
-      copy_runs(blocks, {starts_of(from), starts_of(to), from.lengths()}, 1, to.rows());
-  return prim::permute(prim::reshape(moved, with_size(shape, at, to.rows())), inverse);
+  return along_columns(input, dim, [&](const Tensor& columns) {
+    const Tensor moved = copy_runs(prim::reshape(columns, with_first(1, columns.shape())),
+                                   {starts_of(from), starts_of(to), from.lengths()}, 1, to.rows());
+    return prim::reshape(moved, moved.shape().slice(1));
+  });
 }
 
 Tensor locate_rows(const Segments& segments, const Tensor& ids, const Tensor& positions,

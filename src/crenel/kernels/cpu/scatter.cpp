@@ -1,3 +1,4 @@
+#include <cmath>
 #include <complex>
 #include <functional>
 
@@ -155,7 +156,7 @@ void scatter_as(const Array& source, const Located& located, Op op) {
 /// `std::max` and `std::min` need no branch, but keep a NaN only in their first argument.
 template <class T>
 T keeping_nan(T second, T chosen) {
-  return second != second ? second : chosen;
+  return std::isnan(second) ? second : chosen;
 }
 
 /// Integers are added and multiplied as `Wrapping`, in which overflow is defined.
