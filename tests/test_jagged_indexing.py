@@ -142,7 +142,7 @@ def test_assignment_reaches_the_values_and_leaves_the_holes():
     x = Batch((3, 1, 1), gap=1).jagged(values)
     x[:, -1] += 1
     x[[1]] = 2
-    x[[0, 2]] = x[[0, 2]] + 3
+    x[crenel.tensor([[0], [2]])] += 3
     x[x == 3] = crenel.tensor([5.0, 6.0])
     x[x == 2] = 7
     assert values.tolist() == [0, 5, 6, 4, 0, 7, 0, 4, 0]

@@ -137,7 +137,6 @@ int64_t dims_listing_components(const Tensor& table, const Lookup& lookup) {
 
 /// Makes one dim of the first `count` of the grid, for a tensor that broadcasts to it.
 Tensor merge_leading(const Tensor& tensor, const Shape& grid, int64_t count) {
-  if (tensor.is_jagged()) return tensor;
   const Shape own = joined(Shape(grid.size() - tensor.dim(), 1), tensor.shape());
   const Shape leading = grid.slice(0, count);
   return prim::reshape(prim::expand(tensor, joined(leading, own.slice(count))),
@@ -156,7 +155,7 @@ Tensor lift_write(const Tensor& table, const Lookup& lookup, const Tensor& sourc
                   DenseWrite dense, const RaggedWalk& walk) {
   if (is_dense(table, lookup)) return dense(table, lookup, source, into);
   const int64_t count = dims_listing_components(table, lookup);
-  if (count > 1) {
+  if (count > 1 && !source.is_jagged()) {
     // A write has no result to shape, so ids of any shape can be read as a list.
     Lookup listed = lookup;
     for (Tensor& ids : listed.ids) ids = merge_leading(ids, lookup.grid, count);
