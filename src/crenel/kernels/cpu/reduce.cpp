@@ -168,36 +168,49 @@ void reduce_broadcast(Reduce op, Array input, const Array& out) {
   copy(distinct, out);
 }
 
+template <class T>
+bool matches(T x, T extreme) {
+  return x == extreme || x != x;
+}
+
+/// Finds the first match in each of adjacent columns, by whole rows so that the loop vectorises.
+template <class T>
+void find_by_rows(const T* x, int64_t rows, int64_t step, int64_t columns, const T* wanted,
+                  int64_t* found) {
+  constexpr int64_t kStrip = 512;
+  int32_t first[kStrip];
+  for (int64_t left = 0; left < columns; left += kStrip) {
+    const int64_t width = std::min(kStrip, columns - left);
+    std::fill_n(first, width, 0);
+    for (auto n = static_cast<int32_t>(rows - 1); n >= 0; --n) {
+      const T* line = x + n * step + left;
+#pragma omp simd
+      for (int64_t b = 0; b < width; ++b) {
+        first[b] ^= (first[b] ^ n) & -static_cast<int32_t>(matches(line[b], wanted[left + b]));
+      }
+    }
+    std::copy_n(first, width, found + left);
+  }
+}
+
 /// Finds where in its segment of dim 1 each of the contiguous [A, S, B] `values` first occurs.
 template <class T>
 void find_first(const Array& input, const Array& offsets, const Array& values, const Array& out) {
   const int64_t step = input.stride(1);
   const int64_t column_step = input.stride(2);
-  const bool by_columns = input.size(2) == 1 || step <= column_step;
-  const auto matches = [](T x, T value) { return x == value || x != x; };
+  const bool by_rows = input.size(2) >= 4 && column_step == 1 && input.size(1) <= INT32_MAX;
   const auto search = [&](const ColumnBlock& block) {
-    const int64_t count = block.rows;
-    const int64_t width = block.columns;
     const T* x = block.in<T>(input);
     const T* wanted = block.at<T>(values, block.segment);
     auto* found = block.at<int64_t>(out, block.segment);
-    if (by_columns) {
-      for (int64_t b = 0; b < width; ++b) {
-        int64_t n = 0;
-        while (n < count - 1 && !matches(x[n * step + b * column_step], wanted[b])) ++n;
-        found[b] = n;
-      }
-      return;
-    }
-    std::fill_n(found, width, count - 1);
-    for (int64_t n = count - 2; n >= 0; --n) {
-      for (int64_t b = 0; b < width; ++b) {
-        if (matches(x[n * step + b * column_step], wanted[b])) found[b] = n;
-      }
+    if (by_rows) return find_by_rows(x, block.rows, step, block.columns, wanted, found);
+    for (int64_t b = 0; b < block.columns; ++b) {
+      int64_t n = 0;
+      while (n < block.rows - 1 && !matches(x[n * step + b * column_step], wanted[b])) ++n;
+      found[b] = n;
     }
   };
-  for_each_column_block(input.shape(), offsets, {.cost = 4, .together = by_columns ? 1 : 16},
-                        search);
+  for_each_column_block(input.shape(), offsets, {.cost = 4, .together = by_rows ? 16 : 1}, search);
 }
 
 /// Absent `offsets` mean one segment.

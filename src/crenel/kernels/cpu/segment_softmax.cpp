@@ -7,6 +7,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "crenel/kernels/cpu/segment_softmax.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "crenel/kernels/cpu/softmax_row-inl.h"
@@ -65,38 +66,44 @@ struct SoftmaxColumns {
     std::copy_n(totals, columns, sums.numbers);
   }
 
-  void forward(bool is_log, const T* x, T* out) const {
+  template <bool kLog>
+  void forward(const T* x, T* out) const {
     PerColumn shift;
     PerColumn total;
     fill(shift, -std::numeric_limits<T>::infinity());
     visit(0, rows, [&, x](auto at, int64_t row) CRENEL_VECTOR_BODY {
       shift.set(at.start, hn::Max(shift[at.start], at.load(x + row)));
     });
-    sum(total, [&, x, out, is_log](auto at, int64_t row) CRENEL_VECTOR_BODY {
+    // The next segment arrives from memory while the exponentials keep the core busy.
+    const T* next = x + rows * stride;
+    sum(total, [&, x, next, out](auto at, int64_t row) CRENEL_VECTOR_BODY {
+      hwy::Prefetch(next + row + at.start);
       const V term = exp_nonpositive(d, hn::Sub(at.load(x + row), shift[at.start]));
-      if (!is_log) at.store(term, out + row);
+      if (!kLog) at.store(term, out + row);
       return term;
     });
     for (int64_t c = 0; c < columns; c += hn::Lanes(d)) {
-      total.set(c, is_log ? log(d, total[c]) : hn::Div(hn::Set(d, T{1}), total[c]));
+      total.set(c, kLog ? log(d, total[c]) : hn::Div(hn::Set(d, T{1}), total[c]));
     }
-    visit(0, rows, [&, x, out, is_log](auto at, int64_t row) CRENEL_VECTOR_BODY {
-      at.store(is_log ? hn::Sub(hn::Sub(at.load(x + row), shift[at.start]), total[at.start])
-                      : hn::Mul(at.load(out + row), total[at.start]),
+    visit(0, rows, [&, x, out](auto at, int64_t row) CRENEL_VECTOR_BODY {
+      at.store(kLog ? hn::Sub(hn::Sub(at.load(x + row), shift[at.start]), total[at.start])
+                    : hn::Mul(at.load(out + row), total[at.start]),
                out + row);
     });
   }
 
-  void backward(bool is_log, const T* grad, const T* result, T* out) const {
+  template <bool kLog>
+  void backward(const T* grad, const T* result, T* out) const {
     PerColumn total;
     sum(total, [=](auto at, int64_t row) CRENEL_VECTOR_BODY {
-      return is_log ? at.load(grad + row) : hn::Mul(at.load(grad + row), at.load(result + row));
+      hwy::Prefetch(out + row + at.start);
+      return kLog ? at.load(grad + row) : hn::Mul(at.load(grad + row), at.load(result + row));
     });
-    visit(0, rows, [&, grad, result, out, is_log](auto at, int64_t row) CRENEL_VECTOR_BODY {
+    visit(0, rows, [&, grad, result, out](auto at, int64_t row) CRENEL_VECTOR_BODY {
       const V g = at.load(grad + row);
       const V y = at.load(result + row);
-      at.store(is_log ? hn::NegMulAdd(exp_nonpositive(d, y), total[at.start], g)
-                      : hn::Mul(y, hn::Sub(g, total[at.start])),
+      at.store(kLog ? hn::NegMulAdd(exp_nonpositive(d, y), total[at.start], g)
+                    : hn::Mul(y, hn::Sub(g, total[at.start])),
                out + row);
     });
   }
@@ -124,8 +131,8 @@ void softmax_segments(bool is_log, const Array& input, const Array& offsets, con
   for_each_strip(out, offsets, [&]<class T>(const SoftmaxColumns<T>& strip, int64_t first) {
     const T* x = input.data<T>() + first;
     T* y = out.data<T>() + first;
-    strip.stride == 1 ? SoftmaxRow<T>::forward(is_log, x, strip.rows, y)
-                      : strip.forward(is_log, x, y);
+    if (strip.stride == 1) return SoftmaxRow<T>::forward(is_log, x, strip.rows, y);
+    is_log ? strip.template forward<true>(x, y) : strip.template forward<false>(x, y);
   });
 }
 
@@ -135,8 +142,9 @@ void softmax_backward_segments(bool is_log, const Array& grad, const Array& resu
     const T* g = grad.data<T>() + first;
     const T* y = result.data<T>() + first;
     T* to = out.data<T>() + first;
-    if (strip.stride != 1) return strip.backward(is_log, g, y, to);
-    (is_log ? SoftmaxRow<T>::log_backward : SoftmaxRow<T>::backward)(g, y, strip.rows, to);
+    const auto by_row = is_log ? SoftmaxRow<T>::log_backward : SoftmaxRow<T>::backward;
+    if (strip.stride == 1) return by_row(g, y, strip.rows, to);
+    is_log ? strip.template backward<true>(g, y, to) : strip.template backward<false>(g, y, to);
   });
 }
 
