@@ -46,6 +46,7 @@ CASES = {
     "cat_dense": (lambda x, w: (crenel.cat([w, x], 1), crenel.cat([x.mT, w.mT], 2)), X, "B 2 3"),
     "flatten": (lambda x: (x.flatten(1), x.flatten(1, 2), x.movedim(1, 3).flatten(2)), HEADS),
     "flatten_heads": (lambda x: x.transpose(1, 2).flatten(1), HEADS),
+    "broadcast": (crenel.broadcast_tensors, "B j 1", "B 1 3", "3"),
     "write_to_slices": (shifted_right, X),
 }
 
@@ -80,7 +81,7 @@ ACROSS = {
     "mask": (lambda x: x[crenel.tensor([True, True, False, True])], picking(0, 1, 3)),
     "index_select": (lambda x: x.mT.index_select(0, crenel.tensor([2, 2])).mT, picking(2, 2)),
     "rows": (lambda x: x.flatten(0, 1)[None], lambda parts: [crenel.cat(parts)]),
-    "all": (lambda x: x.mT.flatten()[None], lambda ps: [crenel.cat([p.mT.flatten() for p in ps])]),
+    "all": (lambda x: x.mT.ravel()[None], lambda ps: [crenel.cat([p.mT.flatten() for p in ps])]),
     "heads": (lambda x: x.mT.flatten(0, 1), lambda parts: [c for p in parts for c in p.unbind(1)]),
 }
 
@@ -156,6 +157,12 @@ def test_a_batch_that_threads_share_survives_padding_and_back(dtype, transposed)
         padded, back = padded.mT, back.mT
     assert_close(padded.unbind(), padded_by_hand(x.unbind(), 700, 1))
     assert_close(back.values(), x.values())
+
+
+def test_two_ragged_dims_are_both_padded():
+    x = jagged([[1.0], [2.0]], [[3.0]])
+    assert (x @ x[:, -1:].mT).to_padded_tensor(-1).tolist() == [[[2], [4]], [[9], [-1]]]
+    assert (x @ x.mT).to_padded_tensor(0).tolist() == [[[1, 2], [2, 4]], [[9, 0], [0, 0]]]
 
 
 def test_output_size_may_grow_any_dim_but_cut_none():

@@ -2,6 +2,9 @@
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
+#include "crenel/ops/factories.h"
+#include "crenel/ops/lift/packing.h"
+#include "crenel/ops/pointwise.h"
 #include "crenel/ops/views.h"
 
 namespace crenel {
@@ -25,7 +28,7 @@ Tensor movedim(const Tensor& input, const Dims& sources, const Dims& destination
 
 Tensor ravel(const Tensor& input) {
   const OpScope op("ravel");
-  check_dense("the input", input);
+  if (input.is_jagged()) return contiguous(flatten(input));
   return reshape(contiguous(input), {input.numel()});
 }
 
@@ -42,12 +45,15 @@ Tensor atleast_3d(const Tensor& input) {
 Tensors broadcast_tensors(const Tensors& tensors) {
   const OpScope op("broadcast_tensors");
   Shape shape;
-  for (const Tensor& tensor : tensors) {
-    check_dense("each tensor", tensor);
-    shape = broadcast_shapes(shape, tensor.shape());
-  }
+  for (const Tensor& tensor : tensors) shape = broadcast_shapes(shape, tensor.shape());
+  const Tensor* jagged = std::ranges::find_if(tensors, &Tensor::is_jagged);
   Tensors results;
-  for (const Tensor& tensor : tensors) results.push_back(expand(tensor, shape));
+  for (const Tensor& tensor : tensors) {
+    if (tensor.is_jagged()) check_same_lengths(ragged_of(*jagged), ragged_of(tensor));
+    results.push_back(jagged == tensors.end() || tensor.is_jagged()
+                          ? expand(tensor, shape)
+                          : where(ones_like(expand(*jagged, shape), DType::Bool), tensor, tensor));
+  }
   return results;
 }
 

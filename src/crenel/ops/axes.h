@@ -18,6 +18,7 @@ Tensor atleast_1d(const Tensor& input);
 Tensor atleast_2d(const Tensor& input);
 Tensor atleast_3d(const Tensor& input);
 
+/// Beside a jagged tensor, a dense one becomes a jagged copy.
 Tensors broadcast_tensors(const Tensors& tensors);
 
 /// Result i varies as vector i along dim i. With "xy" in place of "ij", dims 0 and 1 are swapped.

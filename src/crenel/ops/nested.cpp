@@ -3,14 +3,17 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/factories.h"
+#include "crenel/ops/join.h"
 #include "crenel/ops/lift/moves.h"
 #include "crenel/ops/masks.h"
 #include "crenel/ops/reduce.h"
 #include "crenel/ops/runs.h"
+#include "crenel/ops/slicing.h"
 #include "crenel/ops/views.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/regions.h"
 #include "crenel/tensor/prim/shape.h"
+#include "crenel/tensor/ragged_pair.h"
 #include "crenel/tensor/structure.h"
 
 namespace crenel::nested {
@@ -76,6 +79,25 @@ Tensor pad_ends(Tensor tensor, const Shape& shape, const Scalar& padding) {
     tensor = prim::concatenate({tensor, full(missing, padding, tensor.dtype())}, d);
   }
   return tensor;
+}
+
+Tensor pad_each_component(const Tensor& jagged, const Shape& shape, const Scalar& padding) {
+  Tensors padded;
+  for (const Tensor& part : unbind(jagged))
+    padded.push_back(pad_ends(part, shape.slice(1), padding));
+  if (padded.empty()) return full(shape, padding, jagged.dtype());
+  return pad_ends(stack(padded), shape, padding);
+}
+
+/// The smallest dense shape that holds every component.
+Shape padded_shape(const Tensor& jagged) {
+  if (is_pair(jagged)) {
+    const RaggedPair& pair = pair_of(jagged);
+    return joined(jagged.shape().slice(0, jagged.dim() - 2),
+                  {longest(*pair.rows()), longest(*pair.columns())});
+  }
+  const int64_t length = longest(segments_of(jagged));
+  return with_size(jagged.shape(), ragged_of(jagged).dim(), length);
 }
 
 }  // namespace
@@ -160,15 +182,16 @@ Tensor masked_select(const Tensor& tensor, const Tensor& mask) {
 Tensor to_padded_tensor(const Tensor& jagged, const Scalar& padding,
                         const std::optional<Shape>& output_size) {
   const OpScope op("to_padded_tensor");
-  const Segments& segments = segments_of(jagged);
-  const int64_t dim = ragged_of(jagged).dim();
-  const Shape least = with_size(jagged.shape(), dim, longest(segments));
+  const Shape least = padded_shape(jagged);
   const Shape shape = output_size.value_or(least);
   CRENEL_CHECK(std::ranges::equal(least, shape, std::less_equal()), RuntimeError, "output_size ",
                shape, " would cut off data that needs shape ", least, ". Slice the tensor first.");
   checked_numel(shape);
   check_fits(padding, jagged.dtype());
+  if (is_pair(jagged)) return pad_each_component(jagged, shape, padding);
 
+  const Segments& segments = segments_of(jagged);
+  const int64_t dim = ragged_of(jagged).dim();
   const Tensor rows =
       pad_ends(snapshot(jagged), with_size(shape, dim, segments.rows()).slice(1), padding);
   const Shape blocks{1, numel(shape.slice(1, dim)), segments.rows(), numel(shape.slice(dim + 1))};

@@ -97,6 +97,9 @@ Tensor unflatten(const Tensor& input, int64_t dim, const Shape& sizes) {
   const int64_t size = input.size(dim);
   dim = wrap_dim(dim, input.dim());
   CRENEL_CHECK(!sizes.empty(), RuntimeError, "sizes may not be empty.");
+  CRENEL_CHECK(!is_batch_or_ragged(input, dim), RuntimeError, "dim ", dim,
+               " of a jagged tensor of shape ", input.shape(),
+               " must stay whole, since the batch dim and the ragged dim place its components.");
   regular_dim(input, dim);
   const Shape shape = input.shape();
   return reshape_to(
