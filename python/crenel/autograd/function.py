@@ -121,8 +121,10 @@ class FunctionCtx:
         marks = self._for_backward, self._for_forward, self._dirty, self._non_differentiable
         self._for_backward = self._for_forward = self._dirty = self._non_differentiable = ()
         name = f"{self._function.__name__}Backward"
-        tensors = _tensors(args), _tensors(outputs), _tensors(_as_tuple(computed))
-        attached = level.attach_rules(self, name, *tensors, *marks, self._materialize_grads)
+        inputs, inner = _tensors(args), _tensors(_as_tuple(computed))
+        attached = level.attach_rules(
+            self, name, inputs, _tensors(outputs), inner, *marks, self._materialize_grads
+        )
         outputs = _with_tensors(outputs, attached)
         return outputs if isinstance(results, tuple) else outputs[0]
 
