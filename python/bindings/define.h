@@ -30,6 +30,9 @@ struct Op {
 /// Each of `names` followed by `suffix`, in memory that is never freed.
 std::vector<const char*> split_names(std::string_view names, const char* suffix = "");
 
+/// Lets `scope.name` take `axis` and `keepdims`, NumPy's words for `dim` and `keepdim`.
+void accept_numpy_keywords(nb::handle scope, const char* name);
+
 /// Binds `callable` as it is, as a method of `Tensor`.
 template <class Callable, class... Extra>
 [[gnu::noinline]] void def_method(const char* name, const char* doc, Callable callable,
@@ -39,6 +42,15 @@ template <class Callable, class... Extra>
 }
 
 namespace detail {
+
+template <class Extra>
+bool names_a_dim(const Extra& extra) {
+  if constexpr (std::is_base_of_v<nb::arg, Extra>) {
+    return extra.name_ != nullptr && std::string_view(extra.name_) == "dim";
+  } else {
+    return false;
+  }
+}
 
 /// A null pointer to a function with the parameters that Python gives: all but a last `Into`.
 template <class Result, class... Args>
@@ -108,6 +120,10 @@ template <unsigned kForms, class Callable, class Result, class First, class... A
         return call(callable, self, args...);
       };
       def_method(name, op.doc, method, extra...);
+    }
+    if ((names_a_dim(extra) || ...)) {
+      if ((kForms & (kFunction | kOut)) != 0) accept_numpy_keywords(scope, name);
+      if ((kForms & kMethod) != 0) accept_numpy_keywords(TensorObject::type, name);
     }
   }
   if constexpr ((kForms & (kInPlace | kInPlaceView)) != 0) {

@@ -3,27 +3,6 @@
 #include "crenel/kernels/threads.h"
 
 namespace crenel::python {
-
-void bind_diagonal(nb::module_& module);
-void bind_gather(nb::module_& module);
-void bind_search(nb::module_& module);
-void bind_elementwise_loss(nb::module_& module);
-void bind_normalization(nb::module_& module);
-void bind_pickling(nb::module_& module);
-void bind_random(nb::module_& module);
-void bind_contractions(nb::module_& module);
-void bind_linalg(nb::module_& module);
-void bind_order(nb::module_& module);
-void bind_windows(nb::module_& module);
-void bind_rearranging(nb::module_& module);
-void bind_activations(nb::module_& module);
-void bind_complex(nb::module_& module);
-void bind_dtype_tools(nb::module_& module);
-void bind_special(nb::module_& module);
-void bind_autograd(nb::module_& module);
-void bind_custom_function(nb::module_& module);
-void bind_func(nb::module_& module);
-
 namespace {
 
 PyObject* exception_type(ErrorKind kind, PyObject* out_of_memory) {
@@ -70,44 +49,45 @@ NB_MODULE(_C, module) {
   // Constants such as dtypes are kept for the life of the process, and would be reported.
   nb::set_leak_warnings(false);
 
+  // Types, and the scope of `nn.functional`, come before what uses them.
   bind_errors(module);
   bind_settings(module);
   bind_constants(module);
   bind_size(module);
   bind_tensor(module);
   bind_random(module);
+  bind_functional(module);
+  bind_dtype_tools(module);  // Before the `view` that takes any arguments.
 
+  bind_activations(module);
+  bind_autograd(module);
   bind_complex(module);
+  bind_contractions(module);
   bind_conversion(module);
+  bind_custom_function(module);
   bind_data(module);
   bind_diagonal(module);
-  bind_dtype_tools(module);  // Before the `view` that takes any arguments.
-  bind_factories(module);
-  bind_functional(module);
-  bind_activations(module);
   bind_elementwise_loss(module);
-  bind_normalization(module);
+  bind_factories(module);
+  bind_func(module);
+  bind_gather(module);
   bind_indexing(module);
   bind_init(module);
   bind_linalg(module);
   bind_matmul(module);
   bind_nested(module);
+  bind_normalization(module);
   bind_numpy(module);
   bind_operators();
   bind_optim(module);
+  bind_order(module);
   bind_pickling(module);
   bind_pointwise(module);
   bind_protocols();
   bind_rearranging(module);
   bind_reduce(module);
-  bind_order(module);
-  bind_contractions(module);
-  bind_gather(module);
   bind_search(module);
   bind_special(module);
-  bind_autograd(module);
-  bind_custom_function(module);
-  bind_func(module);
   bind_views(module);
   bind_windows(module);
 }

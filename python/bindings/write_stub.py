@@ -9,7 +9,7 @@ from nanobind.stubgen import StubGen
 
 # Overloads are tried in order, `==` gives a tensor, and private functions take bare containers.
 HEADER = """\
-# mypy: disable-error-code="overload-overlap, overload-cannot-match, override, type-arg"
+# mypy: disable-error-code="overload-overlap, overload-cannot-match, override, misc, type-arg"
 import builtins
 import numpy as _numpy
 from typing import SupportsIndex, TypeAlias, overload
@@ -50,6 +50,11 @@ class Repair(ast.NodeTransformer):
         if node.vararg and not node.vararg.annotation:  # These are always sizes or dims.
             node.vararg.annotation = ast.Name("int", ast.Load())
         return self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST | None:
+        # The overloads that rename NumPy's keywords take anything, so they would hide mistakes.
+        renames = node.args.kwarg is not None and node.args.kwarg.arg == "keywords"
+        return None if renames else self.generic_visit(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST | None:
         return None if node.name == "Size" else self.generic_visit(node)

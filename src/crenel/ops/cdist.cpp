@@ -3,6 +3,7 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/factories.h"
 #include "crenel/ops/join.h"
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduce.h"
@@ -110,14 +111,28 @@ bool uses_product(std::string_view mode, int64_t rows) {
 
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p, std::string_view compute_mode) {
   const OpScope op("cdist");
-  check_dense("x1", x1);
-  check_dense("x2", x2);
+
   check_floating("x1", x1.dtype());
   check_same_dtype("x2", x2, x1);
   CRENEL_CHECK(x1.dim() >= 2 && x2.dim() >= 2 && x1.size(-1) == x2.size(-1), RuntimeError,
                "needs points of shapes (..., N, D) and (..., M, D), but the shapes are ",
                x1.shape(), " and ", x2.shape(), ".");
   CRENEL_CHECK(p >= 0, RuntimeError, "p must be at least 0, but is ", p, ".");
+  if (x1.is_jagged() || x2.is_jagged()) {
+    const Shape lead =
+        broadcast_shapes(x1.shape().slice(0, x1.dim() - 2), x2.shape().slice(0, x2.dim() - 2));
+    const Shape shape = joined(lead, {x1.size(-2), x2.size(-2)});
+    const Tensor& model = x1.is_jagged() ? x1 : x2;
+    CRENEL_CHECK(!lead.empty() && model.dim() == shape.size() && model.size(0) == lead[0] &&
+                     (!x2.is_jagged() || x2.dim() == shape.size()),
+                 RuntimeError,
+                 "a jagged tensor's batch dim must be the result's first, but the shapes are ",
+                 x1.shape(), " and ", x2.shape(), ".");
+    return run_per_component(model, ragged_dims_of(shape), [&](const Component& one) {
+      const auto part = [&](const Tensor& x) { return x.dim() == shape.size() ? one.of(x) : x; };
+      return Tensors{cdist(part(x1), part(x2), p, compute_mode)};
+    })[0];
+  }
   const DType dtype = x1.dtype();
   if (uses_product(compute_mode, std::max(x1.size(-2), x2.size(-2))) && p == 2) {
     return to(by_product(to(x1, widened(dtype)), to(x2, widened(dtype))), dtype);

@@ -1,6 +1,8 @@
 #include "crenel/ops/convolution.h"
 
 #include "crenel/ops/convolution_primitive.h"
+#include "crenel/ops/lift/components.h"
+#include "crenel/ops/lift/sliding.h"
 #include "crenel/ops/window_arguments.h"
 #include "crenel/tensor/prim/shape.h"
 
@@ -80,11 +82,43 @@ class Convolver {
   Shape taps_;
 };
 
+void check_ragged_is_spatial(int64_t rank, const Tensor& input) {
+  CRENEL_CHECK(input.dim() == rank + 2 && input.size(1) != kRagged, RuntimeError,
+               "a jagged input must have ", rank + 2,
+               " dims, with the ragged one after the channels, but has shape ", input.shape(),
+               ". Use transpose(1, 2).");
+}
+
+Tensor conv_jagged(int64_t rank, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                   const ConvOptions& options) {
+  check_ragged_is_spatial(rank, input);
+  const auto whole = [&](const Tensor& dense) { return conv(rank, dense, weight, bias, options); };
+  const auto* named = std::get_if<std::string_view>(&options.padding);
+  const bool is_same = named != nullptr && *named == "same" && options.stride == Shape{1};
+  // The dense op also words the errors of odd arguments.
+  if (rank > 1 || weight.dim() != 3 || (named != nullptr && !is_same && *named != "valid")) {
+    return map_components(input, ragged_dims_of(input), whole);
+  }
+  const int64_t stride = per_dim("the stride", options.stride, 1, 1)[0];
+  const int64_t taps = per_dim("the size of the kernel", {weight.size(2)}, 1, 1)[0];
+  const int64_t reach = reach_of(taps, per_dim("the dilation", options.dilation, 1, 1)[0]);
+  const int64_t padding =
+      named != nullptr ? 0 : per_dim("the padding", std::get<Shape>(options.padding), 1, 0)[0];
+  // Each component's place in the row is rounded up to the stride, which must not dwarf the data.
+  if (stride > reach + 64) return map_components(input, {2}, whole);
+  const SlidingWindow window{reach, stride, is_same ? (reach - 1) / 2 : padding,
+                             is_same ? reach / 2 : padding};
+  return lift_sliding(input, window, [&](const Tensor& row) {
+    return conv(1, row, weight, bias, {options.stride, Shape{0}, options.dilation, options.groups});
+  });
+}
+
 }  // namespace
 
 Tensor conv(int64_t rank, const Tensor& input, const Tensor& weight, const Tensor& bias,
             const ConvOptions& options) {
   const OpScope op("conv");
+  if (input.is_jagged()) return conv_jagged(rank, input, weight, bias, options);
   const Convolver convolver(rank, input, weight, options.stride, options.dilation);
   const auto* named = std::get_if<std::string_view>(&options.padding);
   CRENEL_CHECK(!named || *named == "same" || *named == "valid", RuntimeError,
@@ -110,6 +144,12 @@ Tensor conv(int64_t rank, const Tensor& input, const Tensor& weight, const Tenso
 Tensor conv_transpose(int64_t rank, const Tensor& input, const Tensor& weight, const Tensor& bias,
                       const ConvTransposeOptions& options) {
   const OpScope op("conv_transpose");
+  if (input.is_jagged()) {
+    check_ragged_is_spatial(rank, input);
+    return map_components(input, ragged_dims_of(input), [&](const Tensor& one) {
+      return conv_transpose(rank, one, weight, bias, options);
+    });
+  }
   const Convolver convolver(rank, input, weight, options.stride, options.dilation);
   const Shape padding = per_dim("the padding", options.padding, rank, 0);
   const Shape extra = per_dim("output_padding", options.output_padding, rank, 0);

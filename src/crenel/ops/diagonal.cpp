@@ -3,10 +3,13 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/factories.h"
 #include "crenel/ops/flip.h"
+#include "crenel/ops/lift/components.h"
+#include "crenel/ops/lift/packing.h"
 #include "crenel/ops/lift/pair.h"
 #include "crenel/ops/lookup_view.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/unfold.h"
+#include "crenel/tensor/prim/arithmetic.h"
 
 namespace crenel {
 namespace {
@@ -66,6 +69,14 @@ Ref<const Diagonal> checked_diagonal(int64_t rank, int64_t offset, int64_t dim1,
   return make_ref<Diagonal>(offset, dims[0], dims[1]);
 }
 
+/// `shape` with its last dim made two, of `size`, at the diagonal's dims.
+Shape embedded_shape(Shape shape, const Diagonal& view, int64_t size) {
+  shape.pop_back();
+  shape.insert(std::min(view.dim1, view.dim2), size);
+  shape.insert(std::max(view.dim1, view.dim2), size);
+  return shape;
+}
+
 Tensor triangle_mask(const Tensor& input, int64_t diagonal, bool upper) {
   const auto is_kept = [&](const Tensor& offsets) {
     return upper ? ge(offsets, diagonal) : le(offsets, diagonal);
@@ -92,21 +103,39 @@ Tensor triangle(const Tensor& input, int64_t diagonal, bool upper) {
 
 Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
   const OpScope op("diagonal");
-  check_dense("the input", input);
-  return make_view(input, checked_diagonal(input.dim(), offset, dim1, dim2));
+  const Ref<const Diagonal> view = checked_diagonal(input.dim(), offset, dim1, dim2);
+  if (!input.is_jagged()) return make_view(input, view);
+
+  CRENEL_CHECK(view->dim1 != 0 && view->dim2 != 0, RuntimeError,
+               "a diagonal of a jagged tensor of shape ", input.shape(),
+               " cannot run through its batch dim. Pass dim1 and dim2.");
+  const bool is_ragged = input.size(dim1) == kRagged || input.size(dim2) == kRagged;
+  const Dims ragged =
+      ragged_dims_of(joined(prim::reduced_shape(input.shape(), {view->dim1, view->dim2}, false),
+                            {is_ragged ? kRagged : 1}));
+  if (is_ragged || is_pair(input)) {
+    // No strides can express these diagonals, so they are copied.
+    return map_components(input, ragged,
+                          [&](const Tensor& one) { return diagonal(one, offset, dim1, dim2); });
+  }
+  return make_view(input, checked_diagonal(input.dim() - 1, offset, view->dim1 - 1, view->dim2 - 1),
+                   moved_to(input, ragged[0]));
 }
 
 Tensor diag_embed(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
   const OpScope op("diag_embed");
-  check_dense("the input", input);
   const int64_t length = input.size(-1);
   const Ref<const Diagonal> view = checked_diagonal(input.dim() + 1, offset, dim1, dim2);
+  if (input.is_jagged()) {
+    CRENEL_CHECK(view->dim1 != 0 && view->dim2 != 0, RuntimeError,
+                 "the batch dim of a jagged tensor of shape ", input.shape(), " must stay first.");
+    return map_components(input, ragged_dims_of(embedded_shape(input.shape(), *view, length)),
+                          [&](const Tensor& one) { return diag_embed(one, offset, dim1, dim2); });
+  }
   const int64_t room = std::numeric_limits<int64_t>::max() - length;
   CRENEL_CHECK(offset >= -room && offset <= room, RuntimeError, "the offset ", offset,
                " makes a size that overflows int64.");
-  Shape shape = input.shape().slice(0, input.dim() - 1);
-  shape.insert(std::min(view->dim1, view->dim2), length + std::abs(offset));
-  shape.insert(std::max(view->dim1, view->dim2), length + std::abs(offset));
+  const Shape shape = embedded_shape(input.shape(), *view, length + std::abs(offset));
   checked_numel(shape);
   return view->pull_back(input, shape).values;
 }

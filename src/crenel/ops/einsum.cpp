@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "crenel/ops/checks.h"
 #include "crenel/ops/contraction.h"
+#include "crenel/ops/lift/components.h"
+#include "crenel/ops/reduce.h"
+#include "crenel/ops/views.h"
 
 namespace crenel {
 namespace {
@@ -54,7 +58,6 @@ std::vector<Labelled> labelled(std::string_view inputs, const Tensors& operands)
                " operands, but ", operands.size(), " were given.");
   std::vector<Labelled> factors;
   for (const Tensor& operand : operands) {
-    check_dense("an operand", operand);
     const Subscripts subscripts(inputs.substr(0, inputs.find(',')));
     inputs.remove_prefix(std::min(subscripts.text.size() + 1, inputs.size()));
     factors.push_back({operand, subscripts.labels(operand.dim() - subscripts.letters.size())});
@@ -84,6 +87,51 @@ std::array<int64_t, kLabelCount> checked_uses(const std::vector<Labelled>& facto
   return uses;
 }
 
+/// Jagged factors are contracted one component at a time.
+Tensor contract_any(std::vector<Labelled> factors, const Dims& output) {
+  const auto jagged = std::ranges::find_if(
+      factors, [](const Labelled& factor) { return factor.tensor.is_jagged(); });
+  if (jagged == factors.end()) return contract(std::move(factors), output);
+
+  const int64_t batch = jagged->labels[0];
+  const int64_t batch_position = std::ranges::find(output, batch) - output.begin();
+  const bool keeps_batch = batch_position < output.size();
+  const Dims batch_first =
+      with_first(batch, keeps_batch ? without_dim(output, batch_position) : output);
+  Shape sizes(batch_first.size(), 1);
+  for (const auto& [tensor, labels] : factors) {
+    CRENEL_CHECK(std::ranges::count(labels, batch) <= 1 &&
+                     (!tensor.is_jagged() ||
+                      (labels[0] == batch && tensor.size(0) == jagged->tensor.size(0))),
+                 RuntimeError,
+                 "the batch dims of jagged operands must be one dim of the product, but an operand "
+                 "has shape ",
+                 tensor.shape(), " and another ", jagged->tensor.shape(), ".");
+    for (const int64_t dim : ragged_dims_of(tensor)) {
+      const auto* kept = std::ranges::find(batch_first, labels[dim]);
+      if (kept != batch_first.end()) sizes[kept - batch_first.begin()] = kRagged;
+    }
+  }
+  const Tensor result =
+      run_per_component(jagged->tensor, ragged_dims_of(sizes), [&](const Component& one) {
+        std::vector<Labelled> parts = factors;
+        std::map<int64_t, int64_t> lengths;
+        for (auto& [tensor, labels] : parts) {
+          const Dims ragged = ragged_dims_of(tensor);
+          if (contains(labels, batch))
+            tensor = one.of(tensor, std::ranges::find(labels, batch) - labels.begin());
+          for (const int64_t dim : ragged) {
+            const int64_t length = lengths.emplace(labels[dim], tensor.size(dim)).first->second;
+            CRENEL_CHECK(length == tensor.size(dim), RuntimeError,
+                         "ragged dims that meet must have equal lengths, not ", length, " and ",
+                         tensor.size(dim), ".");
+          }
+        }
+        return Tensors{contract(std::move(parts), batch_first)};
+      })[0];
+  return keeps_batch ? movedim(result, 0, batch_position) : sum(result, {0}, false, result.dtype());
+}
+
 }  // namespace
 
 Tensor einsum(std::string_view equation, const Tensors& operands) {
@@ -104,13 +152,12 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
                  "each subscript of the result must be there once, and in an operand, but '",
                  name_of(label), "' in '", equation, "' is not.");
   }
-  return contract(std::move(factors), output);
+  return contract_any(std::move(factors), output);
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& a_dims, const Dims& b_dims) {
   const OpScope op("tensordot");
-  check_dense("a", a);
-  check_dense("b", b);
+
   check_same_dtype("b", b, a);
   CRENEL_CHECK(a_dims.size() == b_dims.size(), RuntimeError, "the dims ", a_dims, " and ", b_dims,
                " must be equal in number.");
@@ -133,7 +180,7 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& a_dims, const Dim
                  b.shape(), " cannot be contracted: their sizes differ.");
     b_labels[right[i]] = left[i];
   }
-  return contract({{a, all_dims(a.dim())}, {b, b_labels}}, output);
+  return contract_any({{a, all_dims(a.dim())}, {b, b_labels}}, output);
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, int64_t count) {

@@ -2,6 +2,7 @@
 
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/factories.h"
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/lookup.h"
 #include "crenel/ops/padding.h"
@@ -56,6 +57,10 @@ struct Blocks {
 };
 
 /// The channels, the height and the width.
+bool has_ragged_image(const Tensor& input) {
+  return input.dim() > 3 && contains(input.shape().slice(input.dim() - 3), kRagged);
+}
+
 std::array<int64_t, 3> image_sizes(const Tensor& input, int64_t factor) {
   CRENEL_CHECK(input.dim() >= 3, RuntimeError,
                "the input must end with channels, height and width, but has shape ", input.shape(),
@@ -81,6 +86,13 @@ Tensor rearranged(const Tensor& input, const Shape& parts, const Dims& order, co
 
 Tensor unfold_blocks(const Tensor& input, const BlockOptions& options) {
   const OpScope op("unfold");
+  if (input.is_jagged()) {
+    CRENEL_CHECK(input.dim() == 4, RuntimeError,
+                 "a jagged input must be [batch, channels, height, width], not ", input.shape(),
+                 ".");
+    return map_components(input, {input.size(1) == kRagged ? 1 : 2},
+                          [&](const Tensor& one) { return unfold_blocks(one, options); });
+  }
   const Blocks blocks(spatial_sizes(input, 2), options);
   Shape lead = input.shape().slice(0, input.dim() - 2);
   const Tensor columns = read_at(blocks.with_padding(input, 1), blocks.lookup(lead));
@@ -106,6 +118,10 @@ Tensor fold_blocks(const Tensor& input, const Shape& output_size, const BlockOpt
 
 Tensor pixel_shuffle(const Tensor& input, int64_t upscale_factor) {
   const OpScope op("pixel_shuffle");
+  if (has_ragged_image(input)) {
+    return map_components(input, ragged_dims_of(input),
+                          [&](const Tensor& one) { return pixel_shuffle(one, upscale_factor); });
+  }
   const int64_t r = upscale_factor;
   const auto [channels, height, width] = image_sizes(input, r);
   CRENEL_CHECK(channels % checked_numel({r, r}) == 0, RuntimeError, "the ", channels,
@@ -116,6 +132,11 @@ Tensor pixel_shuffle(const Tensor& input, int64_t upscale_factor) {
 
 Tensor pixel_unshuffle(const Tensor& input, int64_t downscale_factor) {
   const OpScope op("pixel_unshuffle");
+  if (has_ragged_image(input)) {
+    return map_components(input, ragged_dims_of(input), [&](const Tensor& one) {
+      return pixel_unshuffle(one, downscale_factor);
+    });
+  }
   const int64_t r = downscale_factor;
   const auto [channels, height, width] = image_sizes(input, r);
   CRENEL_CHECK(height % r == 0 && width % r == 0, RuntimeError, "the height ", height,

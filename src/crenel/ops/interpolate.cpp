@@ -5,6 +5,7 @@
 
 #include "crenel/ops/bands.h"
 #include "crenel/ops/conversion.h"
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/pooling.h"
 #include "crenel/ops/remap.h"
@@ -179,6 +180,11 @@ Tensor weigh_neighbours(const Tensor& input, const std::vector<Resize>& resizes,
 
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
   const OpScope op("interpolate");
+  if (input.is_jagged()) {
+    const Shape kept = options.size ? input.shape().slice(0, 2) : input.shape();
+    return map_components(input, ragged_dims_of(kept),
+                          [&](const Tensor& one) { return interpolate(one, options); });
+  }
   const std::string_view mode = options.mode;
   const int64_t rank = input.dim() - 2;
   const bool is_nearest = mode == "nearest" || mode == "nearest-exact";

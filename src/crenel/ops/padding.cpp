@@ -1,6 +1,7 @@
 #include "crenel/ops/padding.h"
 
 #include "crenel/ops/conversion.h"
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/remap.h"
 #include "crenel/ops/window_arguments.h"
@@ -95,6 +96,13 @@ Tensor pad(const Tensor& input, const Shape& widths, std::string_view mode, cons
                "needs two widths for each of some last dims of the input, of shape ", input.shape(),
                ", but got ", widths, ".");
   per_dim("the padding", widths, widths.size(), -kLongestWindow);
+  if (input.is_jagged() &&
+      (mode != "constant" || contains(input.shape().slice(input.dim() - rank), kRagged))) {
+    CRENEL_CHECK(rank < input.dim(), RuntimeError,
+                 "cannot pad the batch dim of a jagged tensor of shape ", input.shape(), ".");
+    return map_components(input, ragged_dims_of(input),
+                          [&](const Tensor& one) { return pad(one, widths, mode, value); });
+  }
   if (mode == "constant") {
     if (input.dtype() != DType::Bool) check_fits(value, input.dtype());
     return lift_trailing(input, rank, [&](const Tensor& values) {

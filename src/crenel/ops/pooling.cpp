@@ -1,6 +1,7 @@
 #include "crenel/ops/pooling.h"
 
 #include "crenel/ops/bands.h"
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/lookup.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduce.h"
@@ -117,11 +118,45 @@ Tensor counts_of(const Filters& filters) {
   return window_sizes(filters, [&](int64_t dim, int64_t i) { return filters[dim].count(i); });
 }
 
+Pooled pool_components(const Tensor& input, const Dims& ragged_dims,
+                       FunctionRef<Pooled(const Tensor&)> pool) {
+  const Tensors results = run_per_component(input, ragged_dims, [&](const Component& one) {
+    const Pooled pooled = pool(one.of(input));
+    return Tensors{pooled.values, pooled.indices};
+  });
+  return {results[0], results[1]};
+}
+
+/// An adaptive pool's output sizes for a jagged input, where `kRagged` keeps a component's own.
+struct JaggedSizes {
+  JaggedSizes(int64_t rank, const Tensor& input, const Shape& output_size) : sizes(output_size) {
+    for (const int64_t dim : ragged_dims_of(input)) {
+      const int64_t spatial = dim - (input.dim() - rank);
+      if (spatial < 0 || (sizes.size() == rank && sizes[spatial] == kRagged))
+        ragged_dims.push_back(dim);
+    }
+  }
+
+  Shape of(const Tensor& component) const {
+    Shape own = sizes;
+    for (const int64_t dim : ragged_dims_of(sizes)) own[dim] = component.size(dim - sizes.size());
+    return own;
+  }
+
+  Shape sizes;
+  Dims ragged_dims;
+};
+
 }  // namespace
 
 Pooled max_pool(int64_t rank, const Tensor& input, const PoolOptions& options,
                 const Shape& dilation) {
   const OpScope op("max_pool");
+  if (input.is_jagged()) {
+    return pool_components(input, ragged_dims_of(input), [&](const Tensor& one) {
+      return max_pool(rank, one, options, dilation);
+    });
+  }
   CRENEL_CHECK(is_floating(input.dtype()) || is_integer(input.dtype()), RuntimeError,
                "the input must hold real numbers, not ", input.dtype(), ".");
   return pool_maxima(input, filters_of(windows_of(rank, input, options, dilation)));
@@ -130,6 +165,11 @@ Pooled max_pool(int64_t rank, const Tensor& input, const PoolOptions& options,
 Tensor avg_pool(int64_t rank, const Tensor& input, const PoolOptions& options,
                 bool count_include_pad, std::optional<int64_t> divisor_override) {
   const OpScope op("avg_pool");
+  if (input.is_jagged()) {
+    return map_components(input, ragged_dims_of(input), [&](const Tensor& one) {
+      return avg_pool(rank, one, options, count_include_pad, divisor_override);
+    });
+  }
   if (input.dtype() != DType::Int64) check_floating("the input", input.dtype());
   CRENEL_CHECK(divisor_override != 0, RuntimeError, "divisor_override may not be 0.");
   const std::vector<Windows> all = windows_of(rank, input, options, {1});
@@ -144,11 +184,23 @@ Tensor avg_pool(int64_t rank, const Tensor& input, const PoolOptions& options,
 
 Pooled adaptive_max_pool(int64_t rank, const Tensor& input, const Shape& output_size) {
   const OpScope op("adaptive_max_pool");
+  if (input.is_jagged()) {
+    const JaggedSizes sizes(rank, input, output_size);
+    return pool_components(input, sizes.ragged_dims, [&](const Tensor& one) {
+      return adaptive_max_pool(rank, one, sizes.of(one));
+    });
+  }
   return pool_maxima(input, adaptive_filters(rank, input, output_size));
 }
 
 Tensor adaptive_avg_pool(int64_t rank, const Tensor& input, const Shape& output_size) {
   const OpScope op("adaptive_avg_pool");
+  if (input.is_jagged()) {
+    const JaggedSizes sizes(rank, input, output_size);
+    return map_components(input, sizes.ragged_dims, [&](const Tensor& one) {
+      return adaptive_avg_pool(rank, one, sizes.of(one));
+    });
+  }
   const Filters filters = adaptive_filters(rank, input, output_size);
   if (std::ranges::all_of(output_size, [](int64_t size) { return size == 1; })) {
     return mean(input, all_dims(input.dim()).slice(input.dim() - rank), /*keepdim=*/true);
