@@ -281,3 +281,12 @@ def test_transforms_say_what_is_wrong_and_leave_no_state(error, words, transform
     with pytest.raises(RuntimeError, match=r"^mm: "):
         matrix().mm(matrix())
     assert grad(crenel.sum)(matrix()).tolist() == np.ones((2, 3)).tolist()
+
+
+def test_numpys_words_stand_for_dim_and_keepdim():
+    x = crenel.ones(2, 3)
+    assert x.sum(axis=1, keepdims=True).tolist() == [[3], [3]]
+    assert crenel.cat([x, x], axis=1).shape == (2, 6)
+    assert crenel.max(x, 0, keepdims=True).values.shape == (1, 3)
+    with pytest.raises(TypeError, match="twice"):
+        x.sum(dim=0, axis=0)

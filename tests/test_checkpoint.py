@@ -77,3 +77,16 @@ def test_a_change_before_the_second_run_is_an_error():
     total = checkpoint(lambda y: y[: next(lengths)].sin(), x).sum()
     with pytest.raises(RuntimeError, match="did something else"):
         total.backward()
+
+
+def test_other_tensors_or_flags_in_the_second_run_are_an_error():
+    x, weight = crenel.ones(3, requires_grad=True), crenel.ones(3)
+    total = checkpoint(lambda y: (y * weight).sin(), x).sum()
+    weight.requires_grad_()
+    with pytest.raises(RuntimeError, match="same requires_grad"):
+        total.backward()
+
+    total = checkpoint(lambda y: (y * weight).sin(), x).sum()
+    weight = weight * 2
+    with pytest.raises(RuntimeError, match="same tensors"):
+        total.backward()

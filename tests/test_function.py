@@ -228,6 +228,42 @@ def test_a_missing_rule_is_named():
         func.vmap(unmapped.apply)(x, x)
 
 
+def test_a_saved_leaf_is_the_tensor_itself():
+    def forward(ctx, x):
+        with crenel.enable_grad():
+            inner = x.detach().requires_grad_()
+            ctx.save_for_backward(inner, result := inner.square())
+        return result.detach()
+
+    def backward(ctx, cotangent):
+        inner, result = ctx.saved_tensors
+        result.backward(cotangent)
+        return inner.grad
+
+    x = leaf()
+    function_of(forward, backward).apply(x).sum().backward()
+    assert_allclose(x.grad.numpy(), 2 * X)
+
+
+def test_outputs_on_one_memory_can_be_written_apart():
+    twice = function_of(lambda ctx, x: (y := x * 2, y), lambda ctx, g, h: 2 * (g + h))
+    x = leaf()
+    first, second = twice.apply(x)
+    first.mul_(3)
+    assert_allclose(second.detach().numpy(), 2 * X)
+    assert_allclose(grad((first + second).sum(), x)[0].numpy(), np.full((2, 3), 8.0))
+
+
+def test_a_forward_that_takes_the_context_works_under_one_derivative():
+    double = function_of(save_and_double, lambda ctx, g: g * 2)
+    double.jvp = lambda ctx, tangent: tangent * 2
+    x = crenel.tensor(X[0])
+    for jacobian in (func.jacfwd, func.jacrev):
+        assert_allclose(jacobian(double.apply)(x).numpy(), 2 * np.eye(3))
+    with pytest.raises(RuntimeError, match="setup_context"):
+        func.hessian(double.apply)(x)
+
+
 def test_once_differentiable_refuses_a_second_derivative():
     @once_differentiable
     def backward(ctx, cotangent):

@@ -167,3 +167,48 @@ def test_a_cycle_through_a_functions_context_is_collected():
     KeepsItsOutput.apply(leaf())
     gc.collect()
     assert contexts[0]() is None
+
+
+def test_hooks_and_gradients_survive_a_change_of_dtype_or_shape():
+    x = leaf()
+    x.register_hook(lambda g: g * 3)
+    x.sum().backward()
+    x.data = x.data.float()
+    y = x * 1
+    y.retain_grad()
+    y.unsqueeze_(0).sum().backward()
+    assert (x.grad.tolist(), y.grad.tolist()) == ([6, 6, 6], [[1, 1, 1]])
+
+
+def test_a_leaf_frozen_after_the_forward_pass_gets_no_gradient():
+    x, frozen = leaf(), leaf()
+    y = x * frozen
+    frozen.requires_grad = False
+    y.sum().backward()
+    assert frozen.grad is None
+    assert not y.detach_().requires_grad
+
+
+def test_a_gradient_reshaped_behind_the_engines_back_is_an_error():
+    x = crenel.ones(2, 3, requires_grad=True)
+    x.sum().backward()
+    x.grad.t_()
+    with pytest.raises(RuntimeError, match="no longer fits"):
+        x.sum().backward()
+    y = x * 2
+    y.register_hook(lambda g: [g.t_()] and None)
+    with pytest.raises(RuntimeError, match="shape"):
+        y.square().sum().backward()
+
+
+def test_a_tensor_takes_attributes_and_weak_references():
+    x = leaf()
+    x.itself, alive = x, weakref.ref(x)
+    del x
+    gc.collect()
+    assert alive() is None
+
+
+def test_memory_is_not_shared_where_a_tangent_would_be_lost():
+    with pytest.raises(RuntimeError, match="tangent"):
+        func.jacfwd(lambda x: crenel.from_numpy(np.sin(x.numpy())))(crenel.tensor(X))

@@ -91,6 +91,19 @@ def double_through_a_dual(y):
         forward_ad.make_dual(y, crenel.ones_like(y)).mul_(2)
 
 
+def double_through_a_primal(y):
+    with forward_ad.dual_level():
+        forward_ad.unpack_dual(forward_ad.make_dual(y, crenel.ones_like(y))).primal.mul_(2)
+
+
+def double_through_vjp(y):
+    func.vjp(lambda t: t.mul_(2), y)
+
+
+def double_through_a_result_of_vjp(y):
+    func.vjp(lambda t: t.view(9), y)[0].mul_(2)
+
+
 @pytest.mark.parametrize(
     "double",
     [
@@ -98,6 +111,9 @@ def double_through_a_dual(y):
         double_through_a_result_of_vmap,
         double_through_jvp,
         double_through_a_dual,
+        double_through_a_primal,
+        double_through_vjp,
+        double_through_a_result_of_vjp,
     ],
 )
 def test_a_write_to_a_transforms_argument_reaches_the_callers_graph(double):
@@ -139,3 +155,18 @@ def test_a_very_long_chain_of_views_is_written_and_freed_without_recursion():
         view = view[0:1]
     view.mul_(3)
     assert grad(base.sum(), x)[0].item() == 3
+
+
+def test_views_follow_their_bases_flag():
+    base, weight = crenel.tensor(X), leaf()
+    row = base.requires_grad_(False)[0]
+    base.requires_grad_()
+    with pytest.raises(RuntimeError, match="leaf"):
+        row.mul_(2)
+    base.requires_grad_(False).mul_(weight)
+    assert_allclose(grad(row.sum(), weight)[0].numpy(), X * [[1], [0], [0]])
+
+
+def test_grad_differentiates_by_an_arguments_value_before_a_write():
+    gradient = func.grad(lambda t: (t[0].mul_(3), t.square().sum())[1])(crenel.tensor(X))
+    assert_allclose(gradient.numpy(), 2 * X * [[9], [1], [1]])

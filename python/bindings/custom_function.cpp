@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "crenel/tensor/view.h"
 #include "held_object.h"
 #include "module.h"
 
@@ -55,6 +56,7 @@ class ContextRules final : public autograd::CustomRules, public HeldObject {
 }  // namespace
 
 void bind_custom_function(nb::module_& module) {
+  module.def("_is_untracked", is_untracked);
   using Self = const LevelObject&;
   nb::class_<LevelObject>(module, "_Level")
       .def(nb::new_(

@@ -45,7 +45,7 @@ namespace detail {
 
 template <class Extra>
 bool names_a_dim(const Extra& extra) {
-  if constexpr (std::is_base_of_v<nb::arg, Extra>) {
+  if constexpr (requires { extra.name_; }) {
     return extra.name_ != nullptr && std::string_view(extra.name_) == "dim";
   } else {
     return false;

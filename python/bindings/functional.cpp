@@ -38,7 +38,7 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const
 }
 
 Tensor drop(const Tensor& input, double p, bool training, bool inplace) {
-  const Tensor result = dropout(input, p, training);
+  Tensor result = dropout(input, p, training);
   if (!inplace || result.is(input)) return result;
   return copy_(input, result);
 }

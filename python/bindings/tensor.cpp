@@ -66,6 +66,8 @@ void bind_geometry(nb::module_& module, Class& type) {
   def_op<kFunction | kMethod>(
       module, {"numel", "The number of elements."}, +[](const Tensor& x) { return x.numel(); });
   def_op<kMethod>(
+      module, {"nelement", "The number of elements."}, +[](const Tensor& x) { return x.numel(); });
+  def_op<kMethod>(
       module, {"stride", "The step of one dim, in elements."},
       +[](const Tensor& x, int64_t dim) { return dense_array(x).stride(existing_dim(x, dim)); },
       "dim"_a);
@@ -129,6 +131,11 @@ void bind_gradients(nb::module_& module, Class& type) {
         return x.is_leaf() ? std::nullopt : std::optional(GradFn{x.grad_fn_name()});
       });
   def_op<kMethod>(
+      module, {"detach_", "Cut the tensor itself off from its derivatives."}, +[](const Tensor& x) {
+        detach_(x);
+        return x;
+      });
+  def_op<kMethod>(
       module, {"requires_grad_", "Set whether ops on it are recorded for backward."},
       +[](const Tensor& x, bool on) -> Tensor { return x.set_requires_grad(on); },
       "requires_grad"_a = true);
@@ -138,6 +145,8 @@ void bind_gradients(nb::module_& module, Class& type) {
 /// Such a cycle also runs through a Python object, where the collector can break it.
 int traverse(PyObject* self, visitproc visit, void* argument) noexcept {
   int status = visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), argument);
+  PyObject* attributes = *_PyObject_GetDictPtr(self);
+  if (status == 0 && attributes != nullptr) status = visit(attributes, argument);
   if (!nb::inst_ready(self)) return status;
   for_each_owned_user_object(nb::inst_ptr<TensorObject>(self)->tensor(),
                              [&](const RefCounted& owned) {
@@ -154,7 +163,8 @@ void bind_tensor(nb::module_& module) {
   static std::array slots{PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
                           PyType_Slot{0, nullptr}};
   Class type(module, "Tensor", "An array of numbers, dense or jagged, that can be differentiated.",
-             nb::pooled(), nb::type_slots(slots.data()));
+             nb::pooled(), nb::dynamic_attr(), nb::is_weak_referenceable(),
+             nb::type_slots(slots.data()));
   TensorObject::type = type.inc_ref();
   type.def(
       "__init__",

@@ -139,8 +139,8 @@ class VmapInfo(NamedTuple):
 class Function:
     """Subclass this with static methods, and call `apply`.
 
-    Write `forward(ctx, *args)`, or `forward(*args)` and `setup_context`; the `func` transforms
-    need the second form. Add `backward` for reverse mode, `jvp` for forward mode, and `vmap` or
+    Write `forward(ctx, *args)`, or `forward(*args)` and `setup_context`; `vmap` and nested
+    transforms need the second form. Add `backward` for reverse mode, `jvp` for forward mode, and `vmap` or
     `generate_vmap_rule = True` for `vmap`.
     """
 
@@ -186,9 +186,9 @@ class Function:
         if kwargs or not takes_ctx:
             args = _positional(cls, takes_ctx, args, kwargs)
         level = _C._Level(_tensors(args))
-        if takes_ctx and not level.is_zero():
+        if takes_ctx and not level.is_zero() and not _is_only_derivative(level, _tensors(args)):
             raise RuntimeError(
-                f"{cls.__name__} must implement setup_context to be used in a func transform."
+                f"{cls.__name__} must implement setup_context to be used in this func transform."
             )
         if (batch_size := level.batch_size()) is not None:
             return _apply_to_batch(cls, level, VmapInfo(batch_size, level.randomness()), args)
@@ -198,7 +198,11 @@ class Function:
             results = computed = _undifferentiated(cls.forward, (ctx, *args) if takes_ctx else args)
         else:
             unboxed = _with_tensors(args, map(level.unbox, _tensors(args)))
-            computed = cls.apply(*unboxed)
+            if takes_ctx:
+                computed = _undifferentiated(cls.forward, (ctx, *unboxed))
+                ctx._dirty = _rejoined(ctx._dirty, unboxed, args)
+            else:
+                computed = cls.apply(*unboxed)
             results = _rejoined(computed, unboxed, args)
         if not takes_ctx:
             cls.setup_context(ctx, args, results)
@@ -222,6 +226,13 @@ def _positional(
     if bound.kwargs:
         raise TypeError(f"{function.__name__}.forward cannot take keyword-only arguments.")
     return tuple(bound.args[len(ctx) :])
+
+
+def _is_only_derivative(level: _C._Level, tensors: list[Tensor]) -> bool:
+    """Whether nothing below `level` tracks the tensors, so that one context is enough."""
+    if level.batch_size() is not None:
+        return False
+    return all(_C._is_untracked(level.unbox(tensor)) for tensor in tensors)
 
 
 def _undifferentiated(forward: Callable[..., Any], args: tuple[Any, ...]) -> Any:

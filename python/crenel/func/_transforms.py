@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from crenel import _C, Tensor, _tree
+from crenel._grad_mode import set_grad_enabled
 
 
 def _tensors(caller: str, what: str, leaves: list[Any]) -> list[Tensor]:
@@ -123,8 +125,9 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
     flat_output, flat_pullback = _C._vjp(flat, flat.primals)
     output = _tree.with_leaves(flat.output, flat_output)
 
-    def pullback(cotangents: Any) -> Any:
-        gradients = flat_pullback(_matching("vjp", "cotangents", output, cotangents))
+    def pullback(cotangents: Any, *, create_graph: bool | None = None) -> Any:
+        with nullcontext() if create_graph is None else set_grad_enabled(create_graph):
+            gradients = flat_pullback(_matching("vjp", "cotangents", output, cotangents))
         return _tree.with_leaves(primals, gradients)
 
     return output, pullback, *flat.aux

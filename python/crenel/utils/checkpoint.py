@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 from crenel import _C, Tensor, _tree
@@ -17,14 +18,16 @@ def checkpoint(
     *args: Any,
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
+    context_fn: Callable[[], tuple[Any, Any]] = lambda: (nullcontext(), nullcontext()),
+    early_stop: bool = True,
     **kwargs: Any,
 ) -> Any:
     """Return `function(*args, **kwargs)`, keeping only the arguments until backward.
 
     Backward runs the function again, with the same random numbers if `preserve_rng_state`. Inside
     a `func` transform or a dual level it keeps everything, and does not run again.
-    `use_reentrant` picks between PyTorch's two implementations, which is only a matter of speed
-    here: it has no effect, and gradients reach everything that the function uses.
+    `context_fn` gives a context manager for each of the two runs. `use_reentrant` and `early_stop`
+    are hints about speed, and have no effect: gradients reach everything that the function uses.
     """
     if not _C.is_grad_enabled():
         return function(*args, **kwargs)
@@ -34,6 +37,12 @@ def checkpoint(
     frozen = _tree.with_leaves(arguments, leaves)
     versions = [(leaf, _C._version(leaf)) for leaf in leaves if isinstance(leaf, Tensor)]
     rng_state = _C.get_rng_state() if preserve_rng_state else None
+
+    first_context, second_context = context_fn()
+
+    def first() -> Any:
+        with first_context:
+            return function(*args, **kwargs)
 
     @enable_grad()
     def again() -> None:
@@ -46,12 +55,13 @@ def checkpoint(
         if rng_state is not None:
             _C.set_rng_state(rng_state)
         try:
-            function(*frozen[0], **frozen[1])
+            with second_context:
+                function(*frozen[0], **frozen[1])
         finally:
             if rng_state is not None:
                 _C.set_rng_state(current)
 
-    return _C._run_without_keeping(functools.partial(function, *args, **kwargs), again)
+    return _C._run_without_keeping(first, again)
 
 
 def checkpoint_sequential(

@@ -100,6 +100,7 @@ class Differentiation {
       node->outputs.push_back(Spec(outputs[i]->array));
       if ((differentiable & bit(i)) != 0) outputs[i]->edge = {node, i};
     }
+    Recomputation::observe(*node);
     return node;
   }
 

@@ -18,23 +18,29 @@ void check_is_below(const Value& value, const Ref<Level>& level) {
 
 /// Makes a transform's argument a view of the caller's tensor, so that a write to it reaches the
 /// caller's graph.
-struct DualStep final : ViewStep {
-  DualStep(Ref<Level> level, const Tensor& tangent)
-      : level(std::move(level)), slot(make_ref<TangentSlot>(tangent.value(), !this->level)) {}
+struct DerivativeStep final : ViewStep {
+  /// With an edge or with a tangent.
+  DerivativeStep(Ref<Level> level, Edge edge, Ref<TangentSlot> slot)
+      : level(std::move(level)), edge(std::move(edge)), slot(std::move(slot)) {}
 
   bool is_over() const { return level ? level->is_dropped() : !slot->tangent(); }
 
   Tensor get(const Tensor& parent) const override {
     if (is_over()) return parent;
     check_is_below(*parent.value(), level);
-    const ValueRef primal = level ? box(level, parent.value()) : prim::alias(parent).value();
-    return Tensor(with_tangent_slot(*primal, slot));
+    if (!level) return Tensor(with_tangent_slot(*prim::alias(parent).value(), slot));
+    const Ref<Value> boxed = box(level, parent.value());
+    boxed->edge = edge;
+    boxed->tangent_slot = slot;
+    return Tensor(boxed);
   }
 
   Tensor put(const Tensor& /*parent*/, const Tensor& child) const override {
     if (is_over()) return child;
     const Value& value = *child.value();
+    if (!(value.level == level)) return child;  // A write under no_grad, to a view of it.
     if (value.tangent_slot) slot = value.tangent_slot;
+    if (level && value.edge.node) edge = value.edge;
     return Tensor(level ? value.inner : with_tangent_slot(value, nullptr));
   }
 
@@ -45,7 +51,32 @@ struct DualStep final : ViewStep {
   int64_t boxed_level() const override { return is_over() ? -1 : id_of(level); }
 
   Ref<Level> level;
-  mutable Ref<TangentSlot> slot;  // The parent has no place for the tangent that a write leaves.
+
+  // The parent has no place for the derivative that a write leaves.
+  mutable Edge edge;
+  mutable Ref<TangentSlot> slot;
+};
+
+/// The primal of a dual tensor. A write to it leaves the tangent as it is.
+struct PrimalStep final : ViewStep {
+  explicit PrimalStep(Ref<Level> level) : level(std::move(level)) {}
+
+  Tensor get(const Tensor& parent) const override { return unpack_dual(parent, level).primal; }
+
+  Tensor put(const Tensor& parent, const Tensor& child) const override {
+    const Value& dual = *parent.value();
+    if (!(dual.level == level) || !dual.has_tangent()) return child;
+    check_is_below(*child.value(), level);
+    return Tensor(
+        with_tangent_slot(level ? *box(level, child.value()) : *child.value(), dual.tangent_slot));
+  }
+
+  Tensor scatter(const Tensor& child, const Shape& /*parent_shape*/) const override {
+    return child;
+  }
+  bool has_put() const override { return true; }
+
+  Ref<Level> level;
 };
 
 Tensor box_batch(const Tensor& tensor, const Ref<Level>& level) {
@@ -88,10 +119,11 @@ Linearization::Linearization(Function function, const Tensors& primals, const Fl
   primal_edges_.resize(primals.size());
   for (int64_t i = 0; i < primals.size(); ++i) {
     if (!tracked[i]) continue;
-    const Ref<Value> leaf = box(scope.level(), primals[i].value());
-    leaf->edge = primal_edges_[i] = {make_ref<Node>(), 0};
-    leaf->edge.node->outputs.push_back(Spec(leaf->array));
-    inputs[i] = Tensor(leaf, primals[i].structure());
+    primal_edges_[i] = {make_ref<Node>(), 0};
+    primal_edges_[i].node->outputs.push_back(Spec(primals[i].array()));
+    inputs[i] =
+        make_view(primals[i], make_ref<DerivativeStep>(scope.level(), primal_edges_[i], nullptr),
+                  primals[i].structure());
   }
   outputs_ = function(inputs);
   for (const Tensor& output : outputs_) {
@@ -120,8 +152,9 @@ Tensor make_dual(const Tensor& primal, const Tensor& tangent, const Ref<Level>& 
   check_is_below(*tangent.value(), level);
   // A write to the primal must not change the tangent's bytes too.
   const bool shared = physical_array(*tangent.value()).may_overlap(physical_array(*primal.value()));
-  return make_view(primal, make_ref<DualStep>(level, shared ? prim::clone(tangent) : tangent),
-                   primal.structure());
+  const auto slot =
+      make_ref<TangentSlot>((shared ? prim::clone(tangent) : tangent).value(), !level);
+  return make_view(primal, make_ref<DerivativeStep>(level, Edge(), slot), primal.structure());
 }
 
 Dual unpack_dual(const Tensor& tensor, const Ref<Level>& level) {
@@ -130,6 +163,10 @@ Dual unpack_dual(const Tensor& tensor, const Ref<Level>& level) {
   if (!(value.level == level) || !value.has_tangent()) return {tensor, {}};
   return {Tensor(level ? value.inner : with_tangent_slot(value, nullptr), tensor.structure()),
           Tensor(value.tangent_slot->tangent())};
+}
+
+Tensor primal_view(const Tensor& dual, const Ref<Level>& level) {
+  return make_view(dual, make_ref<PrimalStep>(level), dual.structure());
 }
 
 Jvp jvp(Function function, const Tensors& primals, const Tensors& tangents) {

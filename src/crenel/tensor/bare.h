@@ -44,6 +44,9 @@ struct Dual {
 };
 Dual unpack_dual(const Tensor& tensor, const Ref<Level>& level);
 
+/// That primal as a view, for a user who may write to it.
+Tensor primal_view(const Tensor& dual, const Ref<Level>& level);
+
 /// Maps over the first dim of dense inputs, which all have one size there.
 Tensors vmap(Function function, const Tensors& inputs, Randomness randomness);
 

@@ -221,7 +221,10 @@ class BackwardPass {
     // Dropped before the terms are summed, so that their memory can be reused.
     cotangents.clear();
     if (!retain_graph_) {
-      for (Node::Kept& kept : node.kept) kept.held = {};
+      for (Node::Kept& kept : node.kept) {
+        kept.held = {};
+        kept.leaf = {};
+      }
     }
     for (int64_t i = 0; i < terms.size(); ++i) {
       if (receivers[i] == nullptr || !terms[i].values.defined()) continue;

@@ -74,6 +74,11 @@ Array shared_array(const Tensor& tensor) {
   const Array& array = readable_array(tensor);
   CRENEL_CHECK(!tensor.requires_grad() || !is_grad_enabled(), RuntimeError,
                "cannot share the memory of a tensor that requires grad. Call detach() first.");
+  for (const Value* layer = tensor.value().get(); layer->level; layer = below(*layer)) {
+    CRENEL_CHECK(!layer->has_tangent(), RuntimeError,
+                 "cannot share the memory of a tensor inside func.jvp, whose tangent would be "
+                 "lost. Call detach() first.");
+  }
   return array;
 }
 

@@ -4,6 +4,7 @@
 #include "crenel/tensor/anomaly.h"
 #include "crenel/tensor/cell.h"
 #include "crenel/tensor/prim/arithmetic.h"
+#include "crenel/tensor/structure.h"
 
 namespace crenel {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 std::atomic<uint64_t> next_sequence{0};
 
 /// Null if the node did not keep that position.
-const ValueRef* find_kept(const Node& node, int64_t position, bool is_output) {
+const Node::Kept* find_kept(const Node& node, int64_t position, bool is_output) {
   for (const Node::Kept& kept : node.kept) {
     if (kept.position != position || kept.is_output != is_output) continue;
     const OpScope op(node.primitive->name());
@@ -25,7 +26,7 @@ const ValueRef* find_kept(const Node& node, int64_t position, bool is_output) {
                  "backward needs this op's ", is_output ? "result" : "input", ", a ", array.dtype(),
                  " tensor of shape ", array.shape(),
                  ", but it has been modified by an inplace operation. Write to a clone() instead.");
-    return &held.value;
+    return &kept;
   }
   return nullptr;
 }
@@ -56,15 +57,18 @@ void Node::keep(ValueRef value, int64_t position, bool is_output) {
 const Shape& Saved::shape(int64_t i) const { return spec_of(node_.inputs[i]).shape; }
 
 Tensor Saved::input(int64_t i) const {
-  const ValueRef* value = find_kept(node_, i, false);
-  return value != nullptr ? Tensor(*value) : Tensor();
+  const Node::Kept* kept = find_kept(node_, i, false);
+  if (kept == nullptr) return {};
+  return kept->leaf.defined() && kept->leaf.value() == kept->held.value ? kept->leaf
+                                                                        : Tensor(kept->held.value);
 }
 
 Tensor Saved::output(int64_t i) const {
-  const ValueRef* value = find_kept(node_, i, true);
-  if (value == nullptr) return {};
-  if ((node_.primitive->differentiable() & bit(i)) == 0) return Tensor(*value);
-  return Tensor(with_edge(**value, {Ref<Node>(const_cast<Node*>(&node_)), i}));
+  const Node::Kept* kept = find_kept(node_, i, true);
+  if (kept == nullptr) return {};
+  const ValueRef& value = kept->held.value;
+  if ((node_.primitive->differentiable() & bit(i)) == 0) return Tensor(value);
+  return Tensor(with_edge(*value, {Ref<Node>(const_cast<Node*>(&node_)), i}));
 }
 
 Tensors Saved::inputs() const {
@@ -104,6 +108,7 @@ class GradAccumulator::Retainer final : public CotangentHook {
 };
 
 void GradAccumulator::retain(const Edge& edge) {
+  is_frozen = false;
   edge.node->hooks.push_back({make_ref<Retainer>(*this), edge.output});
 }
 
@@ -129,8 +134,15 @@ void GradAccumulator::abandon() {
 
 void GradAccumulator::accumulate(Tensor values) {
   const std::lock_guard lock(mutex_);
-  if (abandoned_) return;
+  if (abandoned_ || is_frozen) return;
   if (grad_.defined()) {
+    const bool is_placed_alike =
+        structure_ ? grad_.structure() && structure_->same_placement(*grad_.structure())
+                   : !grad_.structure();
+    CRENEL_CHECK(grad_.array().shape() == values.shape() && grad_.dtype() == values.dtype() &&
+                     is_placed_alike,
+                 RuntimeError, "a .grad has been changed to ", grad_.dtype(), " with shape ",
+                 grad_.shape(), ", so it no longer fits its tensor. Set it to None.");
     const bool in_place = grad_.value()->is_plain() && values.value()->is_plain() &&
                           grad_.array().storage()->writable() &&
                           !grad_.array().may_overlap_itself() &&

@@ -37,6 +37,9 @@ struct Node : RefCounted {
     uint64_t version;
     int32_t position;
     bool is_output;
+
+    /// For a user's rule only: a leaf itself, whose `grad` the rule may read or set.
+    Tensor leaf = {};
   };
 
   struct Hooked {
@@ -78,6 +81,9 @@ class GradAccumulator final : public Node {
 
   /// Adds dense `values`, shaped like the leaf's, keeping the leaf's structure and memory order.
   void accumulate(Tensor values);
+
+  /// A leaf whose flag was turned off after the forward pass gets no gradient.
+  bool is_frozen = false;
 
   /// Makes this the `grad` of a tensor that is no leaf, whose value now has `edge`.
   void retain(const Edge& edge);

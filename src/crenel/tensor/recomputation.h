@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "crenel/core/function_ref.h"
@@ -22,6 +23,9 @@ class Recomputation : public RefCounted {
   };
   static StandIn intercept(ValueRef value);
 
+  /// Tells the run in progress, if any, of a new node. Two runs must make the same graph.
+  static void observe(const Node& node);
+
   /// The value that `stand_in` stands for. Each can be fetched once per run.
   ValueRef fetch(const Value& stand_in, int64_t index);
 
@@ -32,6 +36,9 @@ class Recomputation : public RefCounted {
  private:
   void run(FunctionRef<void()> stretch, bool collects);
 
+  uint64_t first_sequence_ = 0;  // Older nodes are not part of the stretch.
+  uint64_t fingerprint_ = 0;     // Of the graph that the latest run made.
+  std::optional<uint64_t> first_fingerprint_;
   int64_t dropped_ = 0;
   std::vector<Array> collected_;
 };

@@ -2,6 +2,7 @@
 
 #include "crenel/core/error.h"
 #include "crenel/tensor/cell.h"
+#include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/structure.h"
 
 namespace crenel {
@@ -26,8 +27,20 @@ void set_data(const Tensor& tensor, const Tensor& data) {
                tensor.dtype(), " tensor of shape ", tensor.shape(),
                " that is in a graph cannot take ", data.dtype(), " data of shape ", data.shape(),
                ". Use detach() first.");
+  const Tensor grad = tensor.grad();
   rebind(tensor, Tensor(make_ref<Value>(data.array()), data.structure()));
   tensor.set_requires_grad(requires_grad);
+  if (grad.defined() && !grad.structure() && grad.shape() == data.shape())
+    tensor.set_grad(prim::cast(grad, data.dtype()));
+}
+
+void detach_(const Tensor& tensor) {
+  const OpScope op("detach_");
+  CRENEL_CHECK(!tensor.value()->level, RuntimeError,
+               "it cannot be used inside a func transform. Use detach().");
+  if (tensor.is_leaf()) tensor.set_requires_grad(false);
+  if (!tensor.value()->is_plain())
+    rebind(tensor, Tensor(make_ref<Value>(tensor.array()), tensor.structure()));
 }
 
 }  // namespace crenel

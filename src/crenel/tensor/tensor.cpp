@@ -75,7 +75,13 @@ const Tensor& Tensor::set_requires_grad(bool on) const {
                "only floating and complex tensors can require gradients, and this one is ", dtype(),
                ".");
   cell_->value = with_edge(*value(), on ? Edge{accumulator_of(*this), 0} : Edge());
-  cell_->link = {};  // A leaf follows from no other tensor, though it may share memory with one.
+  accumulator_of(*this)->is_frozen = !on;
+  if (cell_->link.last) {
+    cell_->link = {};  // A leaf follows from no other tensor, though it may share memory with one.
+  } else if (cell_->link.family) {
+    cell_->link.family->base = cell_->value;
+    cell_->link.epoch = ++cell_->link.family->epoch;
+  }
   return *this;
 }
 
@@ -108,7 +114,11 @@ void rebind(const Tensor& tensor, const Tensor& contents) {
   cell.value = contents.value();
   cell.structure = contents.structure();
   cell.link = contents.cell()->link;
-  if (cell.accumulator) std::exchange(cell.accumulator, nullptr)->abandon();
+  if (!cell.accumulator) return;
+  const Ref<GradAccumulator> old = std::exchange(cell.accumulator, nullptr);
+  old->abandon();
+  if (!old->hooks.empty() && !cell.structure) accumulator_of(tensor)->hooks = old->hooks;
+  if (old->retains() && cell.value->edge.node) accumulator_of(tensor)->retain(cell.value->edge);
 }
 
 }  // namespace crenel

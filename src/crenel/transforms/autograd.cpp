@@ -81,6 +81,7 @@ void backward(const Tensors& outputs, const Tensors& cotangents, const Options& 
   std::unordered_set<const GradAccumulator*> filled;
   for (int64_t i = 0; i < inputs.size(); ++i) {
     GradAccumulator& accumulator = *accumulator_of(inputs[i]);
+    accumulator.is_frozen = false;
     const bool is_due =
         grads[i].defined() && !accumulator.retains() && filled.insert(&accumulator).second;
     if (is_due) accumulator.accumulate(std::move(grads[i]));

@@ -44,7 +44,8 @@ struct CustomBackward final : Primitive {
     Tensors kept;
     for (int64_t i = 0; i < std::ssize(saved); ++i) {
       const Tensor values = saved[i].output < 0 ? node.input(i) : node.output(saved[i].output);
-      kept.push_back(values.defined() ? Tensor(values.value(), saved[i].structure) : Tensor());
+      const bool needs_structure = values.defined() && saved[i].structure && !values.structure();
+      kept.push_back(needs_structure ? Tensor(values.value(), saved[i].structure) : values);
     }
     Tensors given;
     for (int64_t i = 0; i < outputs.size(); ++i)
@@ -149,17 +150,21 @@ class Attachment {
       node_->outputs.push_back(Spec(output.array()));
       backward_->outputs.push_back(outline_of(output));
     }
+    Recomputation::observe(*node_);
   }
 
   /// With this call's edge, and with nothing else at this level.
   ValueRef output_value(int64_t i) const {
     const Tensor& output = call_.outputs[i];
     Tensor inner = level_ ? snapshot(unbox(call_.computed[i], level_)) : Tensor(output.array());
-    // A write to such a view could not reach the graph of the input that it views.
-    const bool views_input = std::ranges::any_of(call_.inputs, [&](const Tensor& input) {
-      return input.array().storage() == output.array().storage();
-    });
-    if (views_input && !is_dirty(output) && is_differentiable(i)) inner = prim::clone(inner);
+    // A write to such a view could not reach the graph of the other tensor on its memory.
+    const auto shares_memory = [&](const Tensor& other) {
+      return other.array().storage() == output.array().storage();
+    };
+    const bool is_alias =
+        std::ranges::any_of(call_.inputs, shares_memory) ||
+        std::any_of(call_.outputs.begin(), call_.outputs.begin() + i, shares_memory);
+    if (is_alias && !is_dirty(output) && is_differentiable(i)) inner = prim::clone(inner);
     const ValueRef value = level_ ? box(level_, inner.value()) : inner.value();
     return node_ && is_differentiable(i) ? with_edge(*value, {node_, i}) : value;
   }
@@ -212,6 +217,7 @@ class Attachment {
         node_->keep(with_edge(*values_[output], {}), output, true);
       } else if (tensor.defined()) {
         node_->keep(tensor.value(), position, false);
+        if (tensor.requires_grad() && tensor.is_leaf()) node_->kept.back().leaf = tensor;
       }
     }
   }

@@ -51,9 +51,9 @@ Tensor make_dual(const Tensor& primal, const Tensor& tangent) {
 Dual unpack_dual(const Tensor& tensor) {
   const OpScope op("unpack_dual");
   if (!is_dual_level_open()) return {tensor, {}};
-  const bare::Dual dual = bare::unpack_dual(tensor, inner_level);
-  return {dual.primal,
-          dual.tangent.defined() ? Tensor(dual.tangent.value(), tensor.structure()) : Tensor()};
+  const Tensor tangent = bare::unpack_dual(tensor, inner_level).tangent;
+  if (!tangent.defined()) return {tensor, {}};
+  return {bare::primal_view(tensor, inner_level), Tensor(tangent.value(), tensor.structure())};
 }
 
 }  // namespace crenel::forward_ad

@@ -15,8 +15,8 @@ class LayoutHook final : public CotangentHook {
 
   Tensor call(const Tensor& cotangent) override {
     const Tensor grad(cotangent.value(), structure_);
-    const Tensor returned = hook_->call(grad);
-    if (!returned.defined()) return snapshot(grad);
+    Tensor returned = hook_->call(grad);
+    if (!returned.defined()) returned = grad;  // Which the hook may have changed in any way.
     const OpScope op("register_hook");
     CRENEL_CHECK(returned.dtype() == cotangent.dtype(), RuntimeError, "the hook returned a ",
                  returned.dtype(), " gradient in place of a ", cotangent.dtype(), " one.");
