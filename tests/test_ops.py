@@ -25,8 +25,6 @@ NOT_OP_METHODS = """
     backward data_ptr device dim dtype element_size grad grad_fn is_complex is_contiguous
     is_floating_point is_leaf is_nested item layout lengths ndim ndimension numel numpy offsets
     requires_grad requires_grad_ shape size storage_offset stride to_padded_tensor tolist values
-    register_hook retain_grad retains_grad
-    requires_grad requires_grad_ shape size storage_offset stride tolist values
     detach_ nelement register_hook retain_grad retains_grad
     allclose equal is_conj
 """

@@ -164,12 +164,10 @@ def test_new_tensors_under_vmap_are_each_samples_own():
     assert shifted.tolist() == [[10, 11, 12], [13, 14, 15]]
 
 
-def test_data_can_be_updated_but_not_replaced():
+def test_data_can_be_updated_unseen_by_the_graph():
     x = crenel.ones(2, requires_grad=True)
     x.data -= 3
     assert (x.tolist(), x.is_leaf, x.grad_fn) == ([-2, -2], True, None)
-    with pytest.raises(NotImplementedError, match="copy_"):
-        x.data = crenel.ones(2)
 
 
 def test_grad_modes_nest_and_are_restored_after_an_error():

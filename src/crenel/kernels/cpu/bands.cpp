@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "crenel/kernels/cpu/operands.h"
 #include "crenel/kernels/cpu/parallel.h"
@@ -158,7 +159,7 @@ void challenge(const T* line, int64_t start, const Band* bands, int64_t step, in
     int64_t position = positions[i];
     for (int64_t tap = 0, x = bands[i].first; tap < bands[i].count; ++tap, x += step) {
       const T value = line[x];
-      if (value != value) [[unlikely]] {
+      if (std::isnan(value)) [[unlikely]] {
         best = value;
         position = start + x;
       }

@@ -30,8 +30,9 @@ Axes axes_of(const Array& input, const Array& weight, const Array& output, const
 
 int64_t threads_for(const Array& weight, const Array& output) {
   // Copying an element of a plane costs about as much as eight multiply-adds in a tile.
-  const double per_channel = static_cast<double>(output.numel() / output.size(2));
-  const double work = per_channel * static_cast<double>(weight.numel() / weight.size(0)) *
+  const int64_t per_channel = output.numel() / output.size(2);
+  const int64_t per_group = weight.numel() / weight.size(0);
+  const double work = static_cast<double>(per_channel) * static_cast<double>(per_group) *
                       (1 + 8.0 / static_cast<double>(output.size(2)));
   return static_cast<int64_t>(
       std::clamp(work / kWorkPerThread, 1.0, static_cast<double>(get_num_threads())));
