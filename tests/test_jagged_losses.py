@@ -62,6 +62,7 @@ CASES = {
     "instance_norm": (lambda x, w: F.instance_norm(x.transpose(1, 2), weight=w), "B j 3 2", "3"),
     "normalize": (lambda x: (F.normalize(x), F.normalize(x, 3, -1)), X),
     "cosine": (lambda x, w: tuple(F.cosine_similarity(x, w, dim) for dim in (1, 2)), X, "B 1 4"),
+    "prelu": (lambda x, w: F.prelu(x.mT, w), X, "4"),
     "embedding_bag": (bags, X, "4 2"),
 }
 
@@ -92,6 +93,10 @@ def test_means_and_batch_statistics_count_real_elements_only(kind):
         lambda *values: results(*(crenel.cat(batch.components(v))[None] for v in values)),
         [batch.values(make, 4), batch.values(make, 4)],
     )
+
+
+def test_glu_halves_each_component_along_the_ragged_dim():
+    check_against_components(Batch((4, 0, 2), gap=1), lambda x: F.glu(x, 1), [X])
 
 
 def test_the_mean_over_ragged_classes_leaves_out_ignored_components():
@@ -136,6 +141,8 @@ def test_instance_norm_tracks_the_components_that_are_not_empty():
         (RuntimeError, "no weight per class", lambda x: F.cross_entropy(x, x, CLASS_WEIGHTS)),
         (RuntimeError, "no weight or bias", lambda x: F.layer_norm(x, x.shape[1:], CLASS_WEIGHTS)),
         (RuntimeError, "transpose", lambda x: F.group_norm(x, 1)),
+        (RuntimeError, "component 0 must have an even", lambda x: F.glu(x, 1)),
+        (RuntimeError, "differ in length", lambda x: F.glu(x, 0)),
         (ValueError, "single number", lambda x: F.instance_norm(x.mT)),
     ],
 )

@@ -30,6 +30,8 @@ CASES = {
     "cumprod": (lambda x: (x.cumprod(1), (x * (x > -1)).mT.cumprod(2)), X),
     "logcumsumexp": (lambda x: x.logcumsumexp(1), X),
     "cummax": (lambda x: (*x.cummax(1), *inside(x).cummin(2)), HEADS),
+    "diff": (lambda x: (x.diff(1, 1), x.mT.diff(2), x.diff(2**62, 1), x.diff(1, 1, x, -x)), X),
+    "diff_from_start": (lambda x: x.diff(dim=1, prepend=x.sum(1, True)), X),
     "sort": (lambda x: (*x.sort(1), *inside(x).sort(2, True), x.argsort(1), *x.sort(3)), HEADS),
     "prod": (lambda x: (x.prod(1), inside(x * (x > -2)).prod(2, True), x.prod(2)), HEADS),
     "logsumexp": (lambda x: (x.logsumexp(1).exp(), inside(x).logsumexp((1, 2)).exp()), HEADS),

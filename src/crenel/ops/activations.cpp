@@ -3,7 +3,7 @@
 #include "crenel/core/limits.h"
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
-#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/moves.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/slicing.h"
 #include "crenel/ops/views.h"
@@ -30,6 +30,21 @@ Scalar as_bound(const Scalar& bound, DType dtype) {
   CRENEL_CHECK(whole >= min && whole <= max, RuntimeError, "the bound ", bound, " does not fit in ",
                dtype, ".");
   return whole;
+}
+
+/// Half 0 or 1 of `dim`; for the ragged dim, of each component.
+Tensor half_of(const Tensor& input, int64_t dim, int64_t which) {
+  const int64_t size = input.size(dim);
+  if (size == kRagged) {
+    return view_within(input, [&](int64_t i, int64_t length) {
+      CRENEL_CHECK(length % 2 == 0, RuntimeError, "component ", i,
+                   " must have an even length, not ", length, ".");
+      return Region{dim, which * length / 2, length / 2};
+    });
+  }
+  CRENEL_CHECK(size % 2 == 0, RuntimeError, "dim ", dim, " must have an even size, not ", size,
+               ".");
+  return narrow(input, dim, which * size / 2, size / 2);
 }
 
 }  // namespace
@@ -115,13 +130,11 @@ Tensor glu(const Tensor& input, int64_t dim) {
   check_floating("the input", input.dtype());
   CRENEL_CHECK(input.dim() > 0, RuntimeError, "a 0-dim tensor has no halves.");
   dim = wrap_dim(dim, input.dim());
-  regular_dim(input, dim);
-  const int64_t size = input.size(dim);
-  CRENEL_CHECK(size % 2 == 0, RuntimeError, "dim ", dim, " must have an even size, not ", size,
-               ".");
+  CRENEL_CHECK(dim != 0 || !input.is_jagged(), RuntimeError,
+               "the components of a jagged tensor of shape ", input.shape(),
+               " cannot gate each other, because they differ in length.");
   const Tensor wide = to(input, widened(input.dtype()));
-  const Tensor gate = sigmoid(narrow(wide, dim, size / 2, size / 2));
-  return to(narrow(wide, dim, 0, size / 2) * gate, input.dtype());
+  return to(half_of(wide, dim, 0) * sigmoid(half_of(wide, dim, 1)), input.dtype());
 }
 
 }  // namespace crenel

@@ -38,7 +38,7 @@ Tensor lift_class_loss(const Tensor& scores, const Tensor& target,
   if (!is_per_class) check_indices(target, scores);
   const Tensor targets =
       align_operand(target, is_per_class ? packed.ragged() : *positions, target.dim());
-  const Tensor loss = dense(as_one_sample(packed.values), as_one_sample(targets));
+  Tensor loss = dense(as_one_sample(packed.values), as_one_sample(targets));
   if (loss.dim() == 0) return loss;
   return Tensor(prim::reshape(loss, loss.shape().slice(1)).value(), positions);
 }

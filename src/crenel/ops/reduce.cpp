@@ -10,9 +10,9 @@
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduction.h"
 #include "crenel/ops/segments.h"
+#include "crenel/ops/views.h"
 #include "crenel/tensor/host.h"
 #include "crenel/tensor/prim/arithmetic.h"
-#include "crenel/tensor/prim/rows.h"
 #include "crenel/tensor/prim/shape.h"
 
 namespace crenel {
@@ -73,30 +73,10 @@ Tensor extreme(Reduce op, const Tensor& input, const Dims& dims, bool keepdim) {
       [&](const Tensor& values, const Groups& groups) { return extreme_of(op, values, groups); });
 }
 
-/// The elements of each component in row-major order, one component after another.
-Tensor flattened_components(const Tensor& jagged) {
-  const Packed packed = pack(jagged);
-  const Segments& segments = packed.segments();
-  const Tensor columns = as_columns(packed.values, {packed.ragged().values_dim()});
-  const int64_t count = columns.size(0) * segments.total();
-  if (columns.size(0) == 1 || columns.numel() == 0)
-    return prim::reshape(columns, {columns.numel()});
-  std::vector<int64_t> ids;
-  ids.reserve(count);
-  for (int64_t i = 0; i < segments.count(); ++i) {
-    for (int64_t top = segments.start(i); top < count && segments.length(i) > 0;
-         top += segments.total()) {
-      for (int64_t row = 0; row < segments.length(i); ++row) ids.push_back(top + row);
-    }
-  }
-  const Tensor rows = prim::reshape(columns, {count, columns.size(2)});
-  return prim::reshape(prim::take_rows(rows, from_integers(ids, rows.device())), {rows.numel()});
-}
-
 Tensor arg_extreme(Reduce op, const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
   check_ordered(input);
   if (!dim && input.is_jagged()) {
-    const Tensor position = arg_extreme(op, flattened_components(input), {}, false);
+    const Tensor position = arg_extreme(op, flatten(input), {}, false);
     return prim::reshape(position, Shape(keepdim ? input.dim() : 0, 1));
   }
   return reduce_columns(input, dims_to_reduce(input, dim ? Dims{*dim} : Dims()), keepdim,

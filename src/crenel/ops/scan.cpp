@@ -8,7 +8,7 @@
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/derivatives.h"
 #include "crenel/ops/join.h"
-#include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/moves.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/reduction.h"
 #include "crenel/ops/slicing.h"
@@ -35,7 +35,7 @@ struct Path {
     const Tensor edge =
         prim::constant(first, with_size(columns.shape(), 1, 1), columns.dtype(), columns.device());
     const Tensor rest = prim::slice(columns, {1, reverse ? 1 : 0, count - 1});
-    const Tensor moved = prim::concatenate(reverse ? Tensors{rest, edge} : Tensors{edge, rest}, 1);
+    Tensor moved = prim::concatenate(reverse ? Tensors{rest, edge} : Tensors{edge, rest}, 1);
     if (!offsets.defined()) return moved;
     const Tensor ones = prim::constant(1, {offsets.size(0), 1}, DType::Int64, offsets.device());
     const Tensor cuts = prim::add_rows(ones, offsets, count + 1);
@@ -222,7 +222,9 @@ Tensor diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend,
   CRENEL_CHECK(input.dim() > 0, RuntimeError, "the input needs at least one dim, but has none.");
   CRENEL_CHECK(n >= 0, RuntimeError, "n must not be negative, but is ", n, ".");
   dim = wrap_dim(dim, input.dim());
-  regular_dim(input, dim);
+  CRENEL_CHECK(dim != 0 || !input.is_jagged(), RuntimeError,
+               "cannot subtract the components of a jagged tensor of shape ", input.shape(),
+               " from each other, because they differ in length.");
   Tensors parts;
   for (const Tensor& part : {prepend, input, append}) {
     if (!part.defined()) continue;
@@ -235,9 +237,9 @@ Tensor diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend,
   if (n == 0) return clone(input);
 
   const Tensor whole = parts.size() == 1 ? input : cat(parts, dim);
-  if (n >= whole.size(dim) || whole.numel() == 0) {
-    return clone(narrow(whole, dim, 0, std::max<int64_t>(whole.size(dim) - n, 0)));
-  }
+  const int64_t size =
+      whole.size(dim) == kRagged ? longest(*ragged_of(whole).segments()) : whole.size(dim);
+  if (n >= size || whole.numel() == 0) return clone(slice(whole, dim, n, {}));
   Tensor result = to(whole, widened(whole.dtype()));
   for (int64_t order = 0; order < n; ++order) {
     const Tensor later = slice(result, dim, 1, {});

@@ -1,5 +1,7 @@
 // A reduction is a series of passes. Each folds the longest run of reduced dims that one stride
 // can walk, whole or tile by tile, and leaves a smaller reduction of its contiguous results.
+#include <cmath>
+
 #include "crenel/kernels/cpu/column_blocks.h"
 #include "crenel/kernels/cpu/operands.h"
 #include "crenel/kernels/cpu/row_folder.h"
@@ -170,7 +172,7 @@ void reduce_broadcast(Reduce op, Array input, const Array& out) {
 
 template <class T>
 bool matches(T x, T extreme) {
-  return x == extreme || x != x;
+  return x == extreme || std::isnan(x);
 }
 
 /// Finds the first match in each of adjacent columns, by whole rows so that the loop vectorises.

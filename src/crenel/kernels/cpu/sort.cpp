@@ -1,6 +1,7 @@
 // An element is sorted as one unsigned integer, its *entry*: a key that orders as the element does
 // in the upper half, and its position in the lower. No two are equal, so every method is stable.
 #include <bit>
+#include <cmath>
 #include <functional>
 #include <limits>
 
@@ -25,7 +26,7 @@ Key<T> key_of(T x) {
   constexpr Key<T> kSign = Key<T>{1} << kTop;
   const auto bits = std::bit_cast<Key<T>>(x + T{0});  // Adding zero turns -0 into 0.
   if constexpr (std::is_integral_v<T>) return bits ^ kSign;
-  return x != x ? ~Key<T>{0} : bits ^ (-(bits >> kTop) | kSign);
+  return std::isnan(x) ? ~Key<T>{0} : bits ^ (-(bits >> kTop) | kSign);
 }
 
 /// One line of the input along dim 1.
