@@ -70,6 +70,14 @@ def test_a_choice_along_the_ragged_dim_matches_a_loop(name, kind):
     check_against_components(BATCHES[kind], function, [shape])
 
 
+def test_choices_and_scans_run_along_either_of_two_ragged_dims():
+    def function(q, k):
+        scores = q.transpose(1, 2) @ k.permute(0, 2, 3, 1)
+        return *scores.topk(2, -1), *scores.topk(2, -2), *scores.sort(-2), scores.logsumexp(-1)
+
+    check_against_components(Batch((3, 2, 4), gap=1), function, [HEADS, HEADS])
+
+
 def test_complex_scans_and_products_match_a_loop():
     def function(x):
         return x.cumprod(1), x.prod(1), x.cumsum(1)

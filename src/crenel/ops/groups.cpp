@@ -2,6 +2,7 @@
 
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/lift/lift.h"
+#include "crenel/ops/lift/pair.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/shape.h"
 
@@ -77,6 +78,12 @@ Tensor pick_from_columns(const Tensor& input, int64_t dim, int64_t count, OnGrou
       return prim::reshape(op(as_columns(values, {along}), {}),
                            with_size(values.shape(), along, count));
     });
+  }
+  if (is_pair(input)) {
+    return reduce_pair(input, {dim}, true,
+                       [&](const Tensor& lines, const Dims& over, bool /*keep*/) {
+                         return pick_from_columns(lines, over[0], count, op);
+                       });
   }
   const Packed packed = pack(input);
   const Tensor picks = through_columns(packed.values, dim - 1, packed.segments(), op);

@@ -101,7 +101,8 @@ void find_extremes(Reduce op, const T* x, const Array& offsets, const Array& out
     int64_t seen;
   };
   const auto step = [x, op](const Extreme& best, int64_t i) {
-    const bool wins = x[i] != x[i] || (op == Reduce::max ? x[i] >= best.value : x[i] <= best.value);
+    const bool wins =
+        std::isnan(x[i]) || (op == Reduce::max ? x[i] >= best.value : x[i] <= best.value);
     return Extreme{wins ? x[i] : best.value, wins ? best.seen : best.position, best.seen + 1};
   };
   int64_t* positions = out.data<int64_t>();

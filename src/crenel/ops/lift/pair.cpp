@@ -128,7 +128,7 @@ Tensor along_pair(const Tensor& input, int64_t dim,
 Tensor reduce_pair(const Tensor& input, const Dims& dims, bool keepdim,
                    FunctionRef<Tensor(const Tensor&, const Dims&, bool)> again) {
   const int64_t first_ragged = input.dim() - 2;
-  const Shape shape = prim::reduced_shape(input.shape(), dims, keepdim);
+  Shape shape = prim::reduced_shape(input.shape(), dims, keepdim);
   const bool over_rows = contains(dims, first_ragged);
   const bool over_columns = contains(dims, first_ragged + 1);
   Dims merged;
@@ -146,8 +146,10 @@ Tensor reduce_pair(const Tensor& input, const Dims& dims, bool keepdim,
   const Tensor stored = with_lines_along(input, over_rows ? first_ragged : first_ragged + 1);
   const Ref<const Segments>& left = pair_of(stored).outer();
   const Tensor by_line = again(cut_into(stored, lines_of(pair_of(stored))), merged, true);
+  // `topk` leaves more than one entry of each line.
+  if (keepdim) shape[first_ragged + (over_rows ? 0 : 1)] = by_line.size(first_ragged);
   const int64_t ragged_dim = std::ranges::find(shape, kRagged) - shape.begin();
-  const Tensor values = prim::reshape(prim::movedim(by_line, 0, by_line.dim() - 1),
+  const Tensor values = prim::reshape(prim::movedim(by_line, 0, first_ragged - (over_rows ? 0 : 1)),
                                       with_size(shape, ragged_dim, left->total()).slice(1));
   return Tensor(values.value(), make_ref<Ragged>(left, ragged_dim));
 }
