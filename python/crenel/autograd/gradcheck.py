@@ -34,13 +34,17 @@ def _is_inexact(value: Any) -> bool:
 
 def _coordinates(tensor: Tensor) -> Tensor:
     """A copy of the real numbers in a tensor, flat and in float64."""
-    flat = tensor.detach().reshape(-1)
+    flat = (tensor.contiguous().values() if tensor.is_nested else tensor).detach().reshape(-1)
     return (_C.cat([flat.real, flat.imag]) if flat.is_complex() else flat).double().clone()
 
 
 def _from_coordinates(coordinates: Tensor, like: Tensor) -> Tensor:
     flat = _C.complex(*coordinates.view(2, like.numel())) if like.is_complex() else coordinates
-    return flat.to(like.dtype).view(like.shape)
+    if not like.is_nested:
+        return flat.to(like.dtype).view(like.shape)
+    result = _C.zeros_like(like.contiguous())
+    result.values().copy_(flat.view(result.values().shape))
+    return result
 
 
 def _probes(tensor: Tensor, rng: random.Random | None) -> Tensor:
@@ -127,8 +131,8 @@ class _Check:
 
     def gradients(self, y: Tensor, cotangent: Tensor, batched: bool = False) -> tuple[Any, ...]:
         if not y.requires_grad:
-            lead = cotangent.shape[:1] if batched else ()
-            return tuple(x.new_zeros((*lead, *x.shape)) for x in self.inputs)
+            zeros = tuple(map(_C.zeros_like, self.inputs))
+            return tuple(z.expand(len(cotangent), *z.shape) for z in zeros) if batched else zeros
         return grad(
             y,
             self.inputs,
@@ -169,6 +173,8 @@ class _Check:
                 )
 
     def check_batches(self, what: str, like: Tensor, one: Any, many: Any) -> None:
+        if any(x.is_nested for x in (like, *self.inputs, *self.outputs())):
+            raise ValueError("gradcheck: jagged tensors cannot be stacked for a batched check.")
         rng = random.Random(1)
         batch = _C.stack([_from_coordinates(_probes(like, rng).view(-1), like) for _ in range(2)])
         try:
@@ -201,7 +207,8 @@ class _Check:
         for y in outputs:
             dropped = _DropGradient.apply(y)
             for found in self.gradients(dropped, _C.ones_like(y)):
-                self.expect_close("An absent gradient is not zero", found, _C.zeros_like(found))
+                numbers = _coordinates(found)
+                self.expect_close("An absent gradient is not zero", numbers, numbers * 0)
 
 
 @enable_grad()

@@ -31,7 +31,9 @@ Dims dim_order(const Tensor& like, MemoryFormat format) {
   if (format == MemoryFormat::Preserve) return like.array().dim_order();
   Dims order = all_dims(like.array().dim());
   if (!is_channels_last(format)) return order;
-  check_dense("a channels-last tensor", like);
+  CRENEL_CHECK(
+      !like.is_jagged(), RuntimeError, "a jagged tensor, of shape ", like.shape(),
+      ", has no strides for a channels-last format to describe. Use permute() and contiguous().");
   CRENEL_CHECK(like.dim() == channels_last_rank(format), RuntimeError, "this memory format needs ",
                channels_last_rank(format), " dims, but the shape is ", like.shape(), ".");
   return joined(without_dim(order, 1), {1});

@@ -6,6 +6,7 @@
 #include "crenel/kernels/sampling_kernels.h"
 #include "crenel/ops/checks.h"
 #include "crenel/ops/draws.h"
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/pointwise.h"
 #include "crenel/ops/random.h"
 #include "crenel/ops/value_checks.h"
@@ -173,7 +174,11 @@ Tensor geometric_(const Tensor& tensor, double p, Generator* generator) {
 
 Tensor multinomial(const Tensor& weights, int64_t count, bool replacement, Generator* generator) {
   const OpScope op("multinomial");
-  check_dense("the weights", weights);
+  if (weights.is_jagged()) {
+    return map_components(weights, {}, [&](const Tensor& one) {
+      return multinomial(one, count, replacement, generator);
+    });
+  }
   check_floating("the weights", weights.dtype());
   CRENEL_CHECK(weights.dim() == 1 || weights.dim() == 2, RuntimeError,
                "the weights must have 1 or 2 dims, but have shape ", weights.shape(), ".");

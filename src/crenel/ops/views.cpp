@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/lift/moves.h"
 #include "crenel/tensor/prim/shape.h"
@@ -100,7 +101,15 @@ Tensor unflatten(const Tensor& input, int64_t dim, const Shape& sizes) {
   CRENEL_CHECK(!is_batch_or_ragged(input, dim), RuntimeError, "dim ", dim,
                " of a jagged tensor of shape ", input.shape(),
                " must stay whole, since the batch dim and the ragged dim place its components.");
-  regular_dim(input, dim);
+  if (size == kRagged) {
+    // The lengths change, which a view cannot express, so this copies.
+    const Dims ragged{dim + (std::ranges::find(sizes, -1) - sizes.begin())};
+    CRENEL_CHECK(contains(sizes, -1) && !is_pair(input), RuntimeError, "the sizes ", sizes,
+                 " need a -1 for what is left of the one ragged dim of shape ", input.shape(), ".");
+    return map_components(input, ragged,
+                          [&](const Tensor& one) { return unflatten(one, dim, sizes); });
+  }
+  check_not_batch_dim(input, dim);
   const Shape shape = input.shape();
   return reshape_to(
       input, joined(joined(shape.slice(0, dim), infer_size(sizes, size)), shape.slice(dim + 1)),

@@ -1,6 +1,7 @@
 #include "crenel/ops/lift/components.h"
 
 #include <algorithm>
+#include <typeinfo>
 #include <vector>
 
 #include "crenel/ops/slicing.h"
@@ -31,6 +32,11 @@ Tensor join(Tensors parts, const Tensor& sample, const Dims& ragged_dims) {
   std::vector<std::vector<int64_t>> lengths(ragged_dims.size());
   for (Tensor& part : parts) {
     if (!part.defined()) part = empty;
+    CRENEL_CHECK(prim::reduced_shape(part.shape(), ragged_dims, true) ==
+                     prim::reduced_shape(sample.shape(), ragged_dims, true),
+                 RuntimeError, "the components give results of shapes ", part.shape(), " and ",
+                 sample.shape(),
+                 ", which no one tensor can hold. Use the components from unbind().");
     for (int64_t i = 0; i < ragged_dims.size(); ++i)
       lengths[i].push_back(part.size(ragged_dims[i]));
   }
@@ -68,13 +74,21 @@ Tensor Component::of(const Tensor& tensor, int64_t batch_dim) const {
 
 Tensors run_per_component(const Tensor& model, const Dims& ragged_dims,
                           FunctionRef<Tensors(const Component&)> op) {
+  return run_per_component(model, std::span(&ragged_dims, 1), op);
+}
+
+Tensors run_per_component(const Tensor& model, std::span<const Dims> ragged_dims,
+                          FunctionRef<Tensors(const Component&)> op) {
+  const bool can_stay_empty =
+      std::ranges::all_of(ragged_dims, [](const Dims& dims) { return dims.size() == 1; });
   std::vector<Tensors> each(model.size(0));
   Tensors samples;
   for (int64_t i = 0; i < model.size(0); ++i) {
     try {
       samples = each[i] = op({i});
     } catch (const Error& error) {
-      if (ragged_dims.size() == 1 && Component{i}.of(model).numel() == 0) continue;
+      if (can_stay_empty && Component{i}.of(model).numel() == 0) continue;
+      if (typeid(error) != typeid(Error)) throw;  // A subclass says more by its type.
       throw Error(error.kind(),
                   concat(error.what(), " That is for component ", i, " of a jagged tensor."));
     }
@@ -84,12 +98,13 @@ Tensors run_per_component(const Tensor& model, const Dims& ragged_dims,
   Tensors results;
   for (int64_t r = 0; r < samples.size(); ++r) {
     const int64_t rank = samples[r].dim();
-    CRENEL_CHECK(ragged_dims.size() < 2 || ragged_dims == (Dims{rank - 2, rank - 1}), RuntimeError,
-                 "the result would be ragged at dims ", ragged_dims,
+    const Dims& ragged = ragged_dims[std::min(r, std::ssize(ragged_dims) - 1)];
+    CRENEL_CHECK(ragged.size() < 2 || ragged == (Dims{rank - 2, rank - 1}), RuntimeError,
+                 "the result would be ragged at dims ", ragged,
                  ", but two ragged dims must be the last two.");
     Tensors parts;
     for (const Tensors& outputs : each) parts.push_back(outputs.empty() ? Tensor() : outputs[r]);
-    results.push_back(join(std::move(parts), samples[r], ragged_dims));
+    results.push_back(join(std::move(parts), samples[r], ragged));
   }
   return results;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "crenel/core/function_ref.h"
 #include "crenel/tensor/structure.h"
 
@@ -21,6 +23,10 @@ struct Component {
 /// Joins what `op` gives for each component of `model`. The results are ragged at `ragged_dims`:
 /// none, one, or their last two. An empty component that `op` refuses stays empty.
 Tensors run_per_component(const Tensor& model, const Dims& ragged_dims,
+                          FunctionRef<Tensors(const Component&)> op);
+
+/// The same, with the ragged dims of each result.
+Tensors run_per_component(const Tensor& model, std::span<const Dims> ragged_dims,
                           FunctionRef<Tensors(const Component&)> op);
 
 /// For one operand and one result.

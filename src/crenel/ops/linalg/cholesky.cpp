@@ -1,5 +1,6 @@
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/diagonal.h"
+#include "crenel/ops/linalg/jagged.h"
 #include "crenel/ops/linalg/matrices.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
@@ -54,6 +55,13 @@ struct Cholesky final : MatrixPrimitive {
 
 CholeskyResult cholesky_ex(const Tensor& a, bool upper, bool check_errors) {
   const OpScope op("cholesky_ex");
+  if (a.is_jagged()) {
+    const Tensors all = lift_matrices(a, "mn,", [&](const Tensor& x) {
+      const auto [factor, info] = cholesky_ex(x, upper, check_errors);
+      return Tensors{factor, info};
+    });
+    return {all[0], all[1]};
+  }
   check_factorable_square("the input", a);
   const Tensors out = crenel::apply(make_ref<Cholesky>(upper), {a});
   if (check_errors) {
@@ -72,6 +80,11 @@ Tensor cholesky(const Tensor& a, bool upper) {
 
 Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper) {
   const OpScope op("cholesky_solve");
+  if (factor.is_jagged() || b.is_jagged()) {
+    return lift_matrices(factor, b, "pq", [&](const Tensor& x, const Tensor& y) {
+      return Tensors{cholesky_solve(y, x, upper)};
+    })[0];
+  }
   check_factorable_square("the factor", factor);
   const Tensor other = adjoint(factor);
   const Tensor halfway = solve_triangular(upper ? other : factor, b, /*upper=*/false);
@@ -80,6 +93,10 @@ Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper) {
 
 Tensor cholesky_inverse(const Tensor& factor, bool upper) {
   const OpScope op("cholesky_inverse");
+  if (factor.is_jagged()) {
+    return lift_matrices(factor, "mn",
+                         [&](const Tensor& x) { return Tensors{cholesky_inverse(x, upper)}; })[0];
+  }
   check_factorable_square("the factor", factor);
   check_info(to(any(eq(diagonals(factor), 0), Dims{-1}), DType::Int32), [](int32_t /*code*/) {
     return std::string("the matrix is singular: its factor has a zero on the diagonal.");

@@ -3,6 +3,7 @@
 #include "crenel/ops/complex.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/diagonal.h"
+#include "crenel/ops/linalg/jagged.h"
 #include "crenel/ops/linalg/matrices.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
@@ -156,12 +157,22 @@ struct LogDeterminant final : MatrixPrimitive {
 
 Tensor det(const Tensor& a) {
   const OpScope op("det");
+  if (a.is_jagged()) {
+    return lift_matrices(a, "", [&](const Tensor& x) { return Tensors{det(x)}; })[0];
+  }
   check_factorable_square("the input", a);
   return call<Determinant>(with_factors(a));
 }
 
 SignAndLog slogdet(const Tensor& a) {
   const OpScope op("slogdet");
+  if (a.is_jagged()) {
+    const Tensors all = lift_matrices(a, ",", [&](const Tensor& x) {
+      const auto [sign, magnitude] = slogdet(x);
+      return Tensors{sign, magnitude};
+    });
+    return {all[0], all[1]};
+  }
   check_factorable_square("the input", a);
   const Tensors out = crenel::apply(make_ref<LogDeterminant>(), with_factors(a));
   return {out[0], out[1]};
@@ -169,6 +180,9 @@ SignAndLog slogdet(const Tensor& a) {
 
 Tensor logdet(const Tensor& a) {
   const OpScope op("logdet");
+  if (a.is_jagged()) {
+    return lift_matrices(a, "", [&](const Tensor& x) { return Tensors{logdet(x)}; })[0];
+  }
   const auto [sign, logabsdet] = slogdet(a);
   if (is_complex(a.dtype())) return log(sign) + logabsdet;
   return where(lt(sign, 0), std::numeric_limits<double>::quiet_NaN(), logabsdet);

@@ -7,6 +7,7 @@
 #include "crenel/ops/complex.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/factories.h"
+#include "crenel/ops/linalg/jagged.h"
 #include "crenel/ops/linalg/matrices.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
@@ -167,6 +168,10 @@ bool all_have_rank(const Tensor& ranks, int64_t rank) {
 
 Tensor pinv(const Tensor& a, const Operand& atol, const Operand& rtol, bool hermitian) {
   const OpScope op("pinv");
+  if (a.is_jagged()) {
+    return lift_matrices(
+        a, "nm", [&](const Tensor& x) { return Tensors{pinv(x, atol, rtol, hermitian)}; })[0];
+  }
   check_factorable("the input", a);
   if (hermitian) check_square("a Hermitian input", a);
   if (a.size(-2) < a.size(-1)) return transposed(pinv(transposed(a), atol, rtol));
@@ -185,6 +190,13 @@ Tensor pinv(const Tensor& a, const Operand& atol, const Operand& rtol, bool herm
 LstsqResult lstsq(const Tensor& a, const Tensor& b, std::optional<double> rcond,
                   std::optional<std::string_view> driver) {
   const OpScope op("lstsq");
+  if (a.is_jagged() || b.is_jagged()) {
+    const Tensors all = lift_matrices(a, b, "nq,,,", [&](const Tensor& x, const Tensor& y) {
+      const auto [solution, residuals, rank, singular_values] = lstsq(x, y, rcond, driver);
+      return Tensors{solution, residuals, rank, singular_values};
+    });
+    return {all[0], all[1], all[2], all[3]};
+  }
   check_factorable("A", a);
   check_dense("B", b);
   const bool holds_vectors = b.dim() == a.dim() - 1;

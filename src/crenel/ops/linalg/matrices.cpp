@@ -40,8 +40,8 @@ struct CheckInfo final : Constant {
 }  // namespace
 
 void check_matrices(const char* what, const Tensor& tensor) {
-  check_dense(what, tensor);
-  CRENEL_CHECK(tensor.dim() >= 2, RuntimeError, what, " must have at least 2 dims, but has shape ",
+  CRENEL_CHECK(tensor.dim() >= (tensor.is_jagged() ? 3 : 2), RuntimeError, what,
+               " must have at least 2 dims, besides a jagged tensor's first, but has shape ",
                tensor.shape(), ".");
 }
 

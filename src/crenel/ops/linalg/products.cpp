@@ -2,6 +2,7 @@
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/factories.h"
 #include "crenel/ops/join.h"
+#include "crenel/ops/linalg/jagged.h"
 #include "crenel/ops/linalg/matrices.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
@@ -11,14 +12,15 @@ namespace crenel::linalg {
 
 Tensor cross(const Tensor& input, const Tensor& other, int64_t dim) {
   const OpScope op("cross");
-  check_dense("the input", input);
-  check_dense("other", other);
+
   check_same_dtype("other", other, input);
   CRENEL_CHECK(input.dtype() != DType::Bool, RuntimeError,
                "bool tensors have no cross product. Convert them with float().");
   CRENEL_CHECK(input.dim() == other.dim(), RuntimeError, "the shapes ", input.shape(), " and ",
                other.shape(), " must have the same number of dims.");
   dim = wrap_dim(dim, input.dim());
+  CRENEL_CHECK(dim > 0 || !(input.is_jagged() || other.is_jagged()), RuntimeError,
+               "the vectors cannot lie across the components of a jagged tensor.");
   CRENEL_CHECK(input.dim() > 0 && input.size(dim) == 3 && other.size(dim) == 3, RuntimeError,
                "the shapes ", input.shape(), " and ", other.shape(), " must have size 3 in dim ",
                dim, ".");
@@ -30,6 +32,9 @@ Tensor cross(const Tensor& input, const Tensor& other, int64_t dim) {
 
 Tensor matrix_power(const Tensor& a, int64_t n) {
   const OpScope op("matrix_power");
+  if (a.is_jagged()) {
+    return lift_matrices(a, "mn", [&](const Tensor& x) { return Tensors{matrix_power(x, n)}; })[0];
+  }
   check_square("the input", a);
   // By selection, so that the result stays in the graph of `a`.
   if (n == 0) return where(zeros({}, DType::Bool), a, identities_like(a));

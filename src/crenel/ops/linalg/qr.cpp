@@ -1,5 +1,6 @@
 #include "crenel/ops/factories.h"
 #include "crenel/ops/join.h"
+#include "crenel/ops/linalg/jagged.h"
 #include "crenel/ops/linalg/matrices.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
@@ -93,6 +94,14 @@ Mode mode_named(std::string_view name) {
 
 QrResult qr(const Tensor& a, std::string_view mode) {
   const OpScope op("qr");
+  if (a.is_jagged()) {
+    const Tensors all = lift_matrices(
+        a, mode == "complete" ? "mm,mn" : (mode == "r" ? ",kn" : "mk,kn"), [&](const Tensor& x) {
+          const auto [q, r] = qr(x, mode);
+          return Tensors{q, r};
+        });
+    return {all[0], all[1]};
+  }
   check_factorable("the input", a);
   const Tensors out = crenel::apply(make_ref<Qr>(mode_named(mode)), {a});
   if (out.size() == 1) return {empty({0}, a.dtype()), out[0]};

@@ -1,6 +1,7 @@
 #include "crenel/ops/checks.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/diagonal.h"
+#include "crenel/ops/linalg/jagged.h"
 #include "crenel/ops/linalg/matrices.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
@@ -141,6 +142,11 @@ Tensor solve_factored(const Factored& a, const Tensor& b, bool adjoint) {
 
 Tensor solve(const Tensor& a, const Tensor& b, bool left) {
   const OpScope op("solve");
+  if (a.is_jagged() || b.is_jagged()) {
+    return lift_matrices(a, b, "pq", [&](const Tensor& x, const Tensor& y) {
+      return Tensors{solve(x, y, left)};
+    })[0];
+  }
   check_factorable_square("A", a);
   check_dense("B", b);
   const bool holds_vectors = b.dim() == 1 || b.shape() == without_dim(a.shape(), a.dim() - 1);
@@ -156,6 +162,9 @@ Tensor solve(const Tensor& a, const Tensor& b, bool left) {
 
 Tensor inv(const Tensor& a) {
   const OpScope op("inv");
+  if (a.is_jagged()) {
+    return lift_matrices(a, "mn", [&](const Tensor& x) { return Tensors{inv(x)}; })[0];
+  }
   check_factorable_square("the input", a);
   return solve_factored(factor(a, /*must_be_regular=*/true), identities_like(a));
 }
@@ -163,6 +172,11 @@ Tensor inv(const Tensor& a) {
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,
                         bool unitriangular) {
   const OpScope op("solve_triangular");
+  if (a.is_jagged() || b.is_jagged()) {
+    return lift_matrices(a, b, "pq", [&](const Tensor& x, const Tensor& y) {
+      return Tensors{solve_triangular(x, y, upper, left, unitriangular)};
+    })[0];
+  }
   check_factorable_square("A", a);
   check_sides(a, b, left);
   const auto system = make_ref<TriangularSystem>(upper == left, unitriangular);
@@ -173,6 +187,13 @@ Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,
 TriangularSolution triangular_solve(const Tensor& b, const Tensor& a, bool upper, bool transpose,
                                     bool unitriangular) {
   const OpScope op("triangular_solve");
+  if (a.is_jagged() || b.is_jagged()) {
+    const Tensors all = lift_matrices(a, b, "pq,mn", [&](const Tensor& x, const Tensor& y) {
+      const auto [solution, coefficient] = triangular_solve(y, x, upper, transpose, unitriangular);
+      return Tensors{solution, coefficient};
+    });
+    return {all[0], all[1]};
+  }
   check_matrices("A", a);
   const Tensor x =
       solve_triangular(transpose ? transposed(a) : a, b, upper != transpose, true, unitriangular);

@@ -1,6 +1,7 @@
 #include "crenel/ops/complex.h"
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/diagonal.h"
+#include "crenel/ops/linalg/jagged.h"
 #include "crenel/ops/linalg/matrices.h"
 #include "crenel/ops/matmul.h"
 #include "crenel/ops/pointwise.h"
@@ -205,23 +206,44 @@ Tensor singular_gradient(const SvdResult& reduced, const Tensor& cotangent) {
 
 EighResult eigh(const Tensor& a, std::string_view uplo) {
   const OpScope op("eigh");
+  if (a.is_jagged()) {
+    const Tensors all = lift_matrices(a, "m,mn", [&](const Tensor& x) {
+      const auto [values, vectors] = eigh(x, uplo);
+      return Tensors{values, vectors};
+    });
+    return {all[0], all[1]};
+  }
   const Tensors out = eigh_outputs(a, uplo, /*has_vectors=*/true);
   return {out[0], out[2]};
 }
 
 Tensor eigvalsh(const Tensor& a, std::string_view uplo) {
   const OpScope op("eigvalsh");
+  if (a.is_jagged()) {
+    return lift_matrices(a, "m", [&](const Tensor& x) { return Tensors{eigvalsh(x, uplo)}; })[0];
+  }
   return eigh_outputs(a, uplo, is_recorded(a))[0];
 }
 
 SvdResult svd(const Tensor& a, bool full_matrices) {
   const OpScope op("svd");
+  if (a.is_jagged()) {
+    const Tensors all =
+        lift_matrices(a, full_matrices ? "mm,k,nn" : "mk,k,kn", [&](const Tensor& x) {
+          const auto [u, s, vh] = svd(x, full_matrices);
+          return Tensors{u, s, vh};
+        });
+    return {all[0], all[1], all[2]};
+  }
   const Tensors out = svd_outputs(a, full_matrices ? Vectors::Full : Vectors::Reduced);
   return {out[2], out[0], out[3]};
 }
 
 Tensor svdvals(const Tensor& a) {
   const OpScope op("svdvals");
+  if (a.is_jagged()) {
+    return lift_matrices(a, "k", [&](const Tensor& x) { return Tensors{svdvals(x)}; })[0];
+  }
   return svd_outputs(a, is_recorded(a) ? Vectors::Reduced : Vectors::None)[0];
 }
 
