@@ -92,7 +92,8 @@ def assert_same_in_every_mode(function, oracle, inputs, writes=False):
     assert_close(taped, expected[0](*found[1]), "tape", tolerance=1e-10)
 
     batches = [
-        crenel.stack([x, x + v]) for x, v in zip(inputs, random_like(inputs, 6), strict=True)
+        crenel.stack([x, x * (1 - v.abs() / 4)])
+        for x, v in zip(inputs, random_like(inputs, 6), strict=True)
     ]
     check_vmap(function, batches, [0] * len(inputs))
     with pytest.raises(RuntimeError, match="samples share") if writes else contextlib.nullcontext():

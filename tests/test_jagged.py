@@ -143,7 +143,6 @@ REFUSED = {
     "linear_ragged": lambda: F.linear(X.mT, crenel.ones(4, 4)),
     "layer_norm_ragged": lambda: F.layer_norm(X, (4, 4)),
     "embedding_table": lambda: F.embedding(IDS, X.sum(2)),
-    "attention_dense_keys": lambda: F.scaled_dot_product_attention(X, DENSE, DENSE),
     "attention_other_values": lambda: F.scaled_dot_product_attention(X, X, OTHER),
     "attention_mask": lambda: F.scaled_dot_product_attention(X, X, X, crenel.ones(4, 4)),
     "attention_over_heads": lambda: F.scaled_dot_product_attention(*[X.unsqueeze(2)] * 3),

@@ -74,6 +74,17 @@ CASES = {
         HEADS,
         HEADS,
     ),
+    "dense_queries": (lambda k, q: F.scaled_dot_product_attention(q, k, k), X, "B 2 3"),
+    "dense_keys": (lambda q, k: F.scaled_dot_product_attention(q, k, k, is_causal=True), X, "4 3"),
+    "einsum": (
+        lambda q, k, w: (
+            crenel.einsum("bihd,bjhd->bhij", q, k),
+            crenel.einsum("bjhd,de->be", q, w),
+        ),
+        HEADS,
+        HEADS,
+        "3 2",
+    ),
     "write_to_pair": (written, HEADS, HEADS, "B j 1"),
 }
 

@@ -1,5 +1,6 @@
 #include "crenel/ops/nested.h"
 
+#include "crenel/ops/lift/components.h"
 #include "data.h"
 #include "define.h"
 #include "module.h"
@@ -29,6 +30,7 @@ Tensor nested_tensor(const nb::list& items, std::optional<DType> dtype, Device /
 }  // namespace
 
 void bind_nested(nb::module_& module) {
+  module.def("_per_component_runs", [] { return per_component_runs(); });
   module.def("_nested_tensor", nested_tensor, "items"_a, "dtype"_a.none(), "device"_a.none(),
              "pin_memory"_a);
   module.def("_nested_tensor_from_jagged", nested::nested_tensor_from_jagged, "values"_a,

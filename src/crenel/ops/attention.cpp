@@ -72,9 +72,10 @@ double scale_for(const Tensor& query, const AttentionOptions& options) {
       1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1))));
 }
 
-/// Such a mask is as large as the weights, so they are computed whole too, and packed.
-Tensor attend_with_jagged_mask(const Tensor& query, const Tensor& key, const Tensor& value,
-                               const AttentionOptions& options) {
+/// For what the kernel does not take. The weights are packed, and no larger than a jagged mask or,
+/// if only one side is ragged, linear in its tokens.
+Tensor attend_by_products(const Tensor& query, const Tensor& key, const Tensor& value,
+                          const AttentionOptions& options) {
   const int64_t heads = checked_heads(query, key, value, options.enable_gqa);
   const DType wide = widened(query.dtype());
   const auto per_head = [&](const Tensor& tensor) {
@@ -84,7 +85,8 @@ Tensor attend_with_jagged_mask(const Tensor& query, const Tensor& key, const Ten
   };
   Tensor scores =
       matmul(to(query, wide) * scale_for(query, options), transpose(per_head(key), -2, -1));
-  scores = scores + as_bias(options.attn_mask, query, scores.shape());
+  if (options.attn_mask.defined())
+    scores = scores + as_bias(options.attn_mask, query, scores.shape());
   if (options.is_causal) {
     const Tensor seen =
         ge(positions_along(scores, scores.dim() - 2), positions_along(scores, scores.dim() - 1));
@@ -143,10 +145,10 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   check_same_dtype("the value", value, query);
   CRENEL_CHECK(options.dropout_p >= 0 && options.dropout_p <= 1, RuntimeError,
                "dropout_p must be from 0 to 1, not ", options.dropout_p, ".");
-  check_shapes(query.layout() == key.layout() && key.layout() == value.layout(),
-               "all must be dense or all jagged");
+
   check_shapes(std::min({query.dim(), key.dim(), value.dim()}) >= 2, "each needs at least 2 dims");
   check_shapes(query.size(-1) == key.size(-1), "query and key must have the same last size");
+  check_shapes(query.size(-1) != kRagged, "the last dim must have a fixed size");
   check_shapes(key.size(-2) == value.size(-2), "there must be a value for each key");
   // Rounded to a half, a float32 bias would lose its differences, and -1e9 would become -inf.
   const Tensor& mask = options.attn_mask;
@@ -156,15 +158,19 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
         scaled_dot_product_attention(to(query, wide), to(key, wide), to(value, wide), options),
         query.dtype());
   }
-  if (!query.is_jagged())
+  if (!query.is_jagged() && !key.is_jagged() && !value.is_jagged())
     return attend_within(query, key, value, one_segment(query), one_segment(key), options);
 
-  check_shapes(query.size(-2) == kRagged && key.size(-2) == kRagged,
-               "the ragged dim must be the second to last, as after transpose(1, 2)");
+  if (mask.defined() || query.size(-2) != kRagged || key.size(-2) != kRagged) {
+    // Attention among the heads of each token is far more often a mistake than meant.
+    check_shapes(head_count(query) != kRagged && head_count(key) != kRagged,
+                 "the ragged dim must be the second to last, as after transpose(1, 2)");
+    return attend_by_products(query, key, value, options);
+  }
   check_shapes(query.dim() == key.dim() && key.dim() == value.dim() && query.size(0) == key.size(0),
                "all must have the same number of dims and of components");
   check_same_lengths(ragged_of(key), ragged_of(value));
-  if (mask.defined()) return attend_with_jagged_mask(query, key, value, options);
+
   const Packed queries = pack(query);
   const Packed keys = pack(key);
   return queries.wrap(attend_within(queries.values, keys.values, pack(value).values,

@@ -38,7 +38,9 @@ Tensor weights_in_bins(const Tensor& weights, const Tensor& input) {
 
 /// [N, F]: what `unique` compares.
 Tensor rows_to_compare(const Tensor& input, std::optional<int64_t> dim) {
-  check_dense("the input", input);
+  CRENEL_CHECK(!input.is_jagged(), RuntimeError,
+               "it is not clear whether the components of a jagged tensor of shape ", input.shape(),
+               " are to be compared with each other. Use flatten(), or unbind().");
   check_not_mapped(input);
   const Tensor plain(physical_array(*input.value()));
   if (!dim) return prim::reshape(plain, {input.numel(), 1});

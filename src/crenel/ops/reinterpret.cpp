@@ -1,6 +1,7 @@
 #include "crenel/ops/reinterpret.h"
 
 #include "crenel/ops/checks.h"
+#include "crenel/tensor/cell.h"
 #include "crenel/tensor/primitive.h"
 
 namespace crenel {
@@ -43,7 +44,12 @@ struct Reinterpret final : Constant {
 
 Tensor view_dtype(const Tensor& input, DType dtype) {
   const OpScope op("view");
-  check_dense("a tensor that is viewed as another dtype", input);
+  if (input.is_jagged()) {
+    CRENEL_CHECK(itemsize(dtype) == itemsize(input.dtype()) || input.size(-1) != kRagged,
+                 RuntimeError, "the last dim of shape ", input.shape(),
+                 " is ragged, so it cannot be cut into elements of another size.");
+    return Tensor(view_dtype(snapshot(input), dtype).value(), input.structure());
+  }
   CRENEL_CHECK(input.dim() > 0 || itemsize(dtype) == itemsize(input.dtype()), RuntimeError,
                "a 0-dim tensor of ", input.dtype(), " cannot be viewed as ", dtype,
                ", which differs in size. Call unsqueeze(0) first.");

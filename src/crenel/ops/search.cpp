@@ -4,6 +4,7 @@
 #include "crenel/ops/gather.h"
 #include "crenel/ops/index_arguments.h"
 #include "crenel/ops/join.h"
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/lift/lift.h"
 #include "crenel/ops/order.h"
 #include "crenel/ops/pointwise.h"
@@ -73,6 +74,7 @@ Tensor search_jagged(const Tensor& sorted, const Tensor& values, const SearchOpt
     return packed.wrap(searchsorted(rows, packed.values, options));
   }
   Tensors found;
+  ++per_component_runs();
   for (int64_t i = 0; i < sorted.size(0); ++i) {
     found.push_back(searchsorted(select(sorted, 0, i), select(values, 0, i), options));
   }

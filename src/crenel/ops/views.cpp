@@ -98,9 +98,6 @@ Tensor unflatten(const Tensor& input, int64_t dim, const Shape& sizes) {
   const int64_t size = input.size(dim);
   dim = wrap_dim(dim, input.dim());
   CRENEL_CHECK(!sizes.empty(), RuntimeError, "sizes may not be empty.");
-  CRENEL_CHECK(!is_batch_or_ragged(input, dim), RuntimeError, "dim ", dim,
-               " of a jagged tensor of shape ", input.shape(),
-               " must stay whole, since the batch dim and the ragged dim place its components.");
   if (size == kRagged) {
     // The lengths change, which a view cannot express, so this copies.
     const Dims ragged{dim + (std::ranges::find(sizes, -1) - sizes.begin())};

@@ -79,6 +79,7 @@ Tensors run_per_component(const Tensor& model, const Dims& ragged_dims,
 
 Tensors run_per_component(const Tensor& model, std::span<const Dims> ragged_dims,
                           FunctionRef<Tensors(const Component&)> op) {
+  ++per_component_runs();
   const bool can_stay_empty =
       std::ranges::all_of(ragged_dims, [](const Dims& dims) { return dims.size() == 1; });
   std::vector<Tensors> each(model.size(0));
@@ -113,6 +114,11 @@ Tensor map_components(const Tensor& input, const Dims& ragged_dims,
                       FunctionRef<Tensor(const Tensor&)> op) {
   return run_per_component(input, ragged_dims,
                            [&](const Component& one) { return Tensors{op(one.of(input))}; })[0];
+}
+
+int64_t& per_component_runs() {
+  static thread_local int64_t runs = 0;
+  return runs;
 }
 
 Dims ragged_dims_of(const Shape& shape) {

@@ -33,6 +33,9 @@ Tensors run_per_component(const Tensor& model, std::span<const Dims> ragged_dims
 Tensor map_components(const Tensor& input, const Dims& ragged_dims,
                       FunctionRef<Tensor(const Tensor&)> op);
 
+/// How many times this thread has run an op per component. The support table is made from it.
+int64_t& per_component_runs();
+
 /// Where a jagged tensor's shape is `kRagged`.
 Dims ragged_dims_of(const Shape& shape);
 inline Dims ragged_dims_of(const Tensor& tensor) { return ragged_dims_of(tensor.shape()); }
