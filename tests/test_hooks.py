@@ -196,7 +196,7 @@ def test_a_gradient_reshaped_behind_the_engines_back_is_an_error():
     with pytest.raises(RuntimeError, match="no longer fits"):
         x.sum().backward()
     y = x * 2
-    y.register_hook(lambda g: [g.t_()] and None)
+    y.register_hook(lambda g: setattr(g, "data", g[0]))
     with pytest.raises(RuntimeError, match="shape"):
         y.square().sum().backward()
 

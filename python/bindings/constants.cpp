@@ -106,6 +106,8 @@ void bind_constants(nb::module_& module) {
   def_constants<Layout>(module, "layout", "How a tensor's elements are arranged.");
   add_constant(module, Layout::Strided, "strided");
   add_constant(module, Layout::Jagged, "jagged");
+  add_constant(module, Layout::SparseCoo, "sparse_coo");
+  add_constant(module, Layout::SparseCsr, "sparse_csr");
 
   def_constants<MemoryFormat>(module, "memory_format", "The order of a tensor's dims in memory.");
   add_constant(module, MemoryFormat::Contiguous, "contiguous_format");

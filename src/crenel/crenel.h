@@ -67,3 +67,4 @@
 #include "crenel/transforms/autograd.h"
 #include "crenel/transforms/forward_ad.h"
 #include "crenel/transforms/func.h"
+#include "crenel/transforms/hooks.h"

@@ -140,8 +140,8 @@ class Function:
     """Subclass this with static methods, and call `apply`.
 
     Write `forward(ctx, *args)`, or `forward(*args)` and `setup_context`; `vmap` and nested
-    transforms need the second form. Add `backward` for reverse mode, `jvp` for forward mode, and `vmap` or
-    `generate_vmap_rule = True` for `vmap`.
+    transforms need the second form. Add `backward` for reverse mode, `jvp` for forward mode,
+    and `vmap` or `generate_vmap_rule = True` for `vmap`.
     """
 
     generate_vmap_rule: ClassVar[bool] = False

@@ -99,11 +99,11 @@ using ReduceDims = void(Reduce op, const Array& input, const Array& out);
 /// B].
 using ArgReduce = void(Reduce op, const Array& input, const Array& out);
 
-/// out[s] is the sum of rows [offsets[s], offsets[s + 1]): [T, F] to contiguous [S, F], of one
-/// dtype, as accurate as `ReduceDims`. `offsets` is contiguous int64, from 0 to T.
+/// out[s] is the sum of rows [offsets[s], offsets[s + 1]): [A?, T, F] to contiguous [A?, S, F], of
+/// one dtype, as accurate as `ReduceDims`. `offsets` is contiguous int64, from 0 to T.
 using SegmentSum = void(const Array& rows, const Array& offsets, const Array& out);
 
-/// Its transpose: row s of [S, F] fills segment s of contiguous [T, F].
+/// Its transpose: row s of [A?, S, F] fills segment s of contiguous [A?, T, F].
 using SegmentRepeat = void(const Array& rows, const Array& offsets, const Array& out);
 
 /// out[g, m] = table[g, ids[g, m]]: [G, N, F] and int64 [G, M] to contiguous [G, M, F].
@@ -209,12 +209,12 @@ struct Backend {
   kernel::Dropout* dropout;
   kernel::AdamStep* adam_step;
 
-  const IndexKernels* index = nullptr;
-  const LinalgKernels* linalg = nullptr;
-  const OrderKernels* order = nullptr;
-  const SamplingKernels* sampling = nullptr;
-  const SegmentKernels* segments = nullptr;
-  const WindowKernels* windows = nullptr;
+  const IndexKernels* index;
+  const LinalgKernels* linalg;
+  const OrderKernels* order;
+  const SamplingKernels* sampling;
+  const SegmentKernels* segments;
+  const WindowKernels* windows;
 };
 
 const Backend& backend_for(Device device);

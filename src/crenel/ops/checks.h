@@ -28,9 +28,8 @@ inline void check_same_dtype(const char* what, const Tensor& tensor, const Tenso
 }
 
 inline void check_dense(const char* what, const Tensor& tensor) {
-  CRENEL_CHECK(!tensor.structure(), NotImplementedError, what,
-               " must be dense, but is jagged, of shape ", tensor.shape(),
-               ". Use its values() or the components from unbind().");
+  CRENEL_CHECK(!tensor.structure(), RuntimeError, what, " must be dense, but is jagged, of shape ",
+               tensor.shape(), ". Use its values() or the components from unbind().");
 }
 
 inline void check_fits(const Scalar& value, DType dtype) {

@@ -109,7 +109,7 @@ struct Convolution final : Primitive {
           folded_into(in[i], both ? group_dim(role_of(i)) : shared_dim(role_of(i), wanted));
       dim = both ? group_dim(wanted) : shared_dim(wanted, role_of(i));
     }
-    const Tensor result = reapply(operands)[0];
+    Tensor result = reapply(operands)[0];
     if (dim < 0) return result;
     Shape split = result_shape(in.shape(0), in.shape(1));
     split.insert(dim, in.size);

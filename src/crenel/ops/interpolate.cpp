@@ -75,7 +75,7 @@ Filter smoothing_filter(const Resize& resize, const Curve& curve) {
   for (int64_t i = 0; i < resize.outputs; ++i) {
     const double centre = (static_cast<double>(i) + 0.5) * resize.step;
     const auto edge = [&](double at) {
-      return std::clamp<int64_t>(static_cast<int64_t>(at + 0.5), 0, resize.inputs);
+      return std::clamp<int64_t>(std::llround(at), 0, resize.inputs);
     };
     const int64_t first = edge(centre - radius);
     const int64_t count = edge(centre + radius) - first;

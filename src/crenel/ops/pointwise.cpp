@@ -9,7 +9,7 @@
 #include "crenel/ops/conversion.h"
 #include "crenel/ops/derivatives.h"
 #include "crenel/ops/lift/lift.h"
-#include "crenel/ops/lift/per_component.h"
+#include "crenel/ops/lift/segment_broadcast.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/view.h"
 

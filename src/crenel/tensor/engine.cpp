@@ -197,8 +197,9 @@ class BackwardPass {
   static void run_hooks(const Node& node, Tensors& cotangents) {
     // A copy, since a hook may register another. A retained gradient is the one after all hooks.
     std::vector<Node::Hooked> hooks = node.hooks;
-    std::ranges::stable_partition(
-        hooks, [](const Node::Hooked& entry) { return entry.hook->user_object() != nullptr; });
+    std::stable_partition(hooks.begin(), hooks.end(), [](const Node::Hooked& entry) {
+      return entry.hook->user_object() != nullptr;
+    });
     for (const auto& [hook, output] : hooks) {
       if (cotangents[output].defined()) cotangents[output] = hook->call(cotangents[output]);
     }

@@ -11,7 +11,8 @@ struct Cell;
 struct Value;
 class Structure;
 
-enum class Layout : uint8_t { Strided, Jagged };
+/// No tensor has a sparse layout. The names exist so that code that compares layouts runs.
+enum class Layout : uint8_t { Strided, Jagged, SparseCoo, SparseCsr };
 
 /// The one public handle. Copies share a cell, as names share an object in Python: a write through
 /// any of them, even a const one, is seen by all. Ops are free functions, declared under ops/.

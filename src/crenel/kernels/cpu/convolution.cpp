@@ -91,10 +91,9 @@ void correlate(const Array& input, const Array& weight, const Array& bias, const
   // Tasks that split the channels each copy the same planes, so that is the last resort.
   const int64_t threads = threads_for(weight, out);
   const int64_t boxes = plan.boxes();
-  const int64_t splits = threads == 1 ? 1 : gemm::ceil_div(2 * threads, groups * boxes);
+  const int64_t splits = threads == 1 ? 1 : divide_up(2 * threads, groups * boxes);
   const Pieces channels(
-      outputs,
-      std::clamp(gemm::ceil_div(outputs, splits), kFewestChannelsPerTask, kChannelsPerTask),
+      outputs, std::clamp(divide_up(outputs, splits), kFewestChannelsPerTask, kChannelsPerTask),
       gemm::kRowUnit);
   const Scratch<T> scratch(plan, threads, channels.longest(),
                            padded_stride<T>(plan.most_positions()), out.dtype());
@@ -151,8 +150,8 @@ void correlate_phases(const Array& output, const Array& weight, const Array& bia
     const int64_t first = (met % whole.stride + whole.stride) % whole.stride;
     if (first >= whole.inputs) continue;
     axes[axis] = {.inputs = whole.outputs,
-                  .outputs = gemm::ceil_div(whole.inputs - first, whole.stride),
-                  .taps = gemm::ceil_div(whole.taps - tap, period),
+                  .outputs = divide_up(whole.inputs - first, whole.stride),
+                  .taps = divide_up(whole.taps - tap, period),
                   .stride = 1,
                   .dilation = -whole.dilation / common,
                   .padding = (met - first) / whole.stride};
@@ -199,9 +198,9 @@ void to_weight(const Array& input, const Array& output, const Array& /*bias*/,
 
   const int64_t columns = outputs == 1 ? 1 : gemm::round_up(outputs, kLine);
   const int64_t rows = groups * plan.shifts() * plan.planes();
-  const int64_t most_parts = std::clamp(kMaxPartialSums / (rows * columns), int64_t{1},
-                                        gemm::ceil_div(kWeightTasks, pieces));
-  const Pieces parts(plan.boxes(), gemm::ceil_div(plan.boxes(), most_parts));
+  const int64_t most_parts =
+      std::clamp(kMaxPartialSums / (rows * columns), int64_t{1}, divide_up(kWeightTasks, pieces));
+  const Pieces parts(plan.boxes(), divide_up(plan.boxes(), most_parts));
   const Array partial = Array::empty({parts.count(), rows, columns}, out.dtype());
   fill(0, partial);
 

@@ -62,7 +62,7 @@ HWY_INLINE void write_run(const T* source, int64_t ahead, int64_t step, int64_t 
 HWY_INLINE Range inside(const conv::Axis& axis, int64_t tap, Range outputs) {
   const auto first_at = [&](int64_t input) {
     const int64_t distance = input - axis.met_by(0, tap);
-    const int64_t output = axis.stride == 1 ? distance : gemm::ceil_div(distance, axis.stride);
+    const int64_t output = axis.stride == 1 ? distance : divide_up(distance, axis.stride);
     return std::clamp(output, outputs.first, outputs.end());
   };
   const int64_t first = first_at(0);
@@ -186,7 +186,7 @@ template <class T>
 void multiply(const Update<T>& update) {
   int64_t column = update.rows == 1 ? multiply_row(update) : 0;
   for (; column < update.columns; column += kColumns<T>) {
-    const int64_t vectors = gemm::ceil_div(update.columns - column, kLanes<T>);
+    const int64_t vectors = divide_up(update.columns - column, kLanes<T>);
     for (int64_t row = 0; row < update.rows; row += tile::kRows) {
       multiply_tile<T>({update.a[row], update.a.stride, 1, update.b.data + column, update.b.stride,
                         update.depth},

@@ -52,10 +52,9 @@ class Pieces {
  public:
   Pieces() = default;
   Pieces(int64_t size, int64_t limit, int64_t unit = 1)
-      : size_(size),
-        step_(gemm::round_up(gemm::ceil_div(size, gemm::ceil_div(size, limit)), unit)) {}
+      : size_(size), step_(gemm::round_up(divide_up(size, divide_up(size, limit)), unit)) {}
 
-  int64_t count() const { return gemm::ceil_div(size_, step_); }
+  int64_t count() const { return divide_up(size_, step_); }
   int64_t longest() const { return std::min(size_, step_); }
   Range operator[](int64_t i) const { return {i * step_, std::min(step_, size_ - i * step_)}; }
 
@@ -96,7 +95,7 @@ struct Box {
 template <class T>
 int64_t padded_stride(int64_t count) {
   constexpr int64_t kLine = gemm::kCacheLine / sizeof(T);
-  return ((gemm::ceil_div(count, kLine) + 1) | 1) * kLine;
+  return ((divide_up(count, kLine) + 1) | 1) * kLine;
 }
 
 /// Depends on shapes alone, so the order of every sum does too.

@@ -73,9 +73,9 @@ struct Cuts {
   int64_t unit;
   int64_t count;
 
-  int64_t units() const { return ceil_div(size, unit); }
+  int64_t units() const { return divide_up(size, unit); }
   int64_t start(int64_t piece) const { return std::min(size, units() * piece / count * unit); }
-  int64_t longest() const { return std::min(size, ceil_div(units(), count) * unit); }
+  int64_t longest() const { return std::min(size, divide_up(units(), count) * unit); }
 };
 
 /// A small output has too few blocks for many threads, so its depth is split as well. That also
@@ -101,7 +101,8 @@ Grid choose_grid(const Product<T>& whole, int64_t copies, int64_t threads) {
   const int64_t unit_bytes = std::max<int64_t>(whole.depth_step, 1) * kColumnUnit<T> * sizeof(T);
   const bool as_dots = whole.method == Method::dots;
   Grid grid{{whole.rows, kRowUnit, 1}, {whole.columns, as_dots ? 1 : kColumnUnit<T>, 1}};
-  if (!as_dots) grid.columns.count = ceil_div(grid.columns.units(), kPackedBlockBytes / unit_bytes);
+  if (!as_dots)
+    grid.columns.count = divide_up(grid.columns.units(), kPackedBlockBytes / unit_bytes);
   if (threads == 1) return grid;
 
   const int64_t fewest_columns = grid.columns.count;
@@ -110,7 +111,7 @@ Grid choose_grid(const Product<T>& whole, int64_t copies, int64_t threads) {
   const int64_t most_rows = std::min(std::max<int64_t>(threads, 8), grid.rows.units());
   for (; grid.rows.count <= most_rows; ++grid.rows.count) {
     const int64_t strips = copies * grid.rows.count;
-    const int64_t rounds = ceil_div(strips * fewest_columns, threads);
+    const int64_t rounds = divide_up(strips * fewest_columns, threads);
     grid.columns.count = std::min(grid.columns.units(), rounds * threads / strips);
     const double work = (static_cast<double>(rounds) + kIdleShareOfTask) *
                         work_of(grid.rows.longest(), grid.columns.longest(), whole.depth);
@@ -161,7 +162,7 @@ class Batch {
     if (first_.columns == 1) turn_column_into_row();
     first_.method = choose_method(first_);
     parts_ = cut_depth(first_, count_);
-    const int64_t steps = ceil_div(parts_.longest(), longest_step(first_));
+    const int64_t steps = divide_up(parts_.longest(), longest_step(first_));
     first_.depth_step = Cuts{parts_.longest(), kDepthUnit, std::max<int64_t>(steps, 1)}.longest();
   }
 
@@ -239,7 +240,7 @@ Product<T> block_of(Product<T> product, const Grid& grid, int64_t block) {
 
 template <class T>
 void add_partial_sums(const T* partial_sums, int64_t count, int64_t size, T* out) {
-  const int64_t grain = ceil_div(kWorkPerThread / kElementWork, count);
+  const int64_t grain = divide_up(kWorkPerThread / kElementWork, count);
   parallel_for(size, grain, [&](int64_t begin, int64_t end) {
     for (int64_t part = 0; part < count; ++part) {
       const T* terms = partial_sums + part * size;

@@ -96,7 +96,7 @@ HWY_NOINLINE void multiply_staged_tile(const TileRow<T>& at, int64_t columns, T 
     }
   }
   multiply_tiles<T>({at.in, 0, at.rows, at.alpha, {stage, kColumns<T>, 1}, 0, stage, kColumns<T>},
-                    gemm::ceil_div(columns, kLanes<T>), upcoming);
+                    divide_up(columns, kLanes<T>), upcoming);
   for (int64_t row = 0; row < at.rows; ++row) {
     for (int64_t column = 0; column < columns; column += kLanes<T>) {
       const auto result = hn::Load(d, stage + row * kColumns<T> + column);
@@ -205,7 +205,7 @@ TileRow<T> first_tile_row(const Product<T>& step, T* panels) {
 template <class T>
 void multiply_by_tiles(const Product<T>& step, int64_t next_depth, T* scratch) {
   const auto tiles_in = [&](int64_t rows) {
-    return gemm::ceil_div(rows, kRows) * gemm::ceil_div(step.columns, kColumns<T>);
+    return divide_up(rows, kRows) * divide_up(step.columns, kColumns<T>);
   };
   T* const strips = scratch + step.depth * gemm::round_up(step.columns, kColumns<T>);
   const bool packs_a = step.method == Method::tiles_packing_a;

@@ -3,6 +3,8 @@
 #include <cstdint>
 
 // One thread's share of a float or double matrix product.
+#include "crenel/kernels/cpu/parallel.h"
+
 namespace crenel::cpu::gemm {
 
 template <class T>
@@ -52,8 +54,7 @@ inline constexpr int64_t kColumnUnit = 256 / sizeof(T);
 /// Where a's rows are not contiguous, they are fetched and packed this many at a time.
 inline constexpr int64_t kPackedRows = 16 * kRowUnit;
 
-inline int64_t ceil_div(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
-inline int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, unit) * unit; }
+inline int64_t round_up(int64_t count, int64_t unit) { return divide_up(count, unit) * unit; }
 
 /// The elements of scratch memory that `multiply_block` needs; a whole number of cache lines.
 template <class T>

@@ -27,7 +27,7 @@ class Lookahead {
     // One line more than fits, for a row that starts inside a line.
     row_bytes_ = (columns * sizeof(T) / kCacheLine + 1) * kCacheLine;
     offset_ = 0;
-    lines_per_call_ = ceil_div(rows * (row_bytes_ / kCacheLine), calls);
+    lines_per_call_ = divide_up(rows * (row_bytes_ / kCacheLine), calls);
   }
 
   [[gnu::always_inline]] void advance() {

@@ -7,6 +7,8 @@
 
 namespace crenel::cpu {
 
+constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
 // An exception thrown by a body reaches the caller. A call from inside a body runs serially.
 
 /// Calls `body(begin, end)` on ranges that cover [0, count), one per thread. They start at

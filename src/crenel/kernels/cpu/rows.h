@@ -12,8 +12,6 @@ namespace crenel::cpu {
 /// A light pass over fewer elements than this is over before a second thread could join it.
 inline constexpr int64_t kElementsPerThread = 32768;
 
-constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
-
 /// How many rows of `width` elements are worth a thread.
 constexpr int64_t rows_per_thread(int64_t width) {
   return divide_up(kElementsPerThread, std::max<int64_t>(width, 1));

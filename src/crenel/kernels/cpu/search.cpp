@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "crenel/kernels/cpu/index_kernels.h"
@@ -10,7 +11,7 @@ namespace {
 /// With NaN last.
 template <class T>
 bool precedes(T a, T b) {
-  return !(a >= b) & (a == a);
+  return !(a >= b) & !std::isnan(a);
 }
 
 /// Calls `body` with the narrowest of the types that can stand for `dtype`, and that type's dtype.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "crenel/ops/conversion.h"
+#include "crenel/ops/lift/components.h"
 #include "crenel/ops/lift/pair.h"
 #include "crenel/tensor/prim/arithmetic.h"
 #include "crenel/tensor/prim/regions.h"
@@ -26,6 +27,7 @@ int64_t ragged_position(const Shape& shape) {
 
 /// Maps each component, and joins the results along `dim`.
 Tensor per_component(const Packed& packed, int64_t dim, FunctionRef<Tensor(const Tensor&)> map) {
+  ++per_component_runs();
   Tensors results;
   for (int64_t i = 0; i < packed.segments().count(); ++i) {
     results.push_back(map(prim::slice(packed.values, component_region(packed.ragged(), i))));
@@ -179,7 +181,7 @@ LiftedView lift_reshape(const Tensor& input, const Shape& shape) {
   if (!input.is_jagged()) return {shape, nullptr};
   check_batch_dim_stays(input, shape);
   if (is_pair(input)) {
-    const LiftedView view = with_middle_dims(input, shape);
+    LiftedView view = with_middle_dims(input, shape);
     CRENEL_CHECK(checked_numel(shape.slice(1, shape.size() - 2)) ==
                      numel(input.shape().slice(1, input.dim() - 2)),
                  RuntimeError, "a tensor of shape ", input.shape(), " cannot take the shape ",

@@ -93,7 +93,7 @@ Tensors eigh_outputs(const Tensor& a, std::string_view uplo, bool has_vectors) {
   const bool upper = uplo == "U" || uplo == "u";
   CRENEL_CHECK(upper || uplo == "L" || uplo == "l", RuntimeError, "UPLO must be 'L' or 'U', not '",
                uplo, "'.");
-  const Tensors out = crenel::apply(make_ref<Eigh>(has_vectors), {upper ? adjoint(a) : a});
+  Tensors out = crenel::apply(make_ref<Eigh>(has_vectors), {upper ? adjoint(a) : a});
   check_info(out[1], explain_divergence);
   return out;
 }
@@ -189,7 +189,7 @@ struct Svd final : MatrixPrimitive {
 
 Tensors svd_outputs(const Tensor& a, Vectors vectors) {
   check_factorable("the input", a);
-  const Tensors out = crenel::apply(make_ref<Svd>(vectors), {a});
+  Tensors out = crenel::apply(make_ref<Svd>(vectors), {a});
   check_info(out[1], explain_divergence);
   return out;
 }

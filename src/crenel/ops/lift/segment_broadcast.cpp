@@ -1,4 +1,4 @@
-#include "crenel/ops/lift/per_component.h"
+#include "crenel/ops/lift/segment_broadcast.h"
 
 #include <algorithm>
 
