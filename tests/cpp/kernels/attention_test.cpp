@@ -134,7 +134,8 @@ TEST(Attention, ScoresFarApartNeitherOverflowNorUnderflow) {
       make_problem({.queries = {200}, .width = 0, .value_width = 4}, DType::Float32);
   problem.inputs.bias = Array::empty({1, 1, 200, 200}, DType::Float32);
   for (int64_t i = 0; i < 200 * 200; ++i) {
-    problem.inputs.bias.data<float>()[i] = static_cast<float>((i / 200 - 100) * (i % 200 - 300));
+    const int64_t row = i / 200;
+    problem.inputs.bias.data<float>()[i] = static_cast<float>((row - 100) * (i % 200 - 300));
   }
   expect_matches_plain_loop(problem);
 }

@@ -40,8 +40,8 @@ inline Array token_major(const Array& source, DType dtype, int64_t gap) {
   const int64_t bytes = (source.size(0) * group - gap) * itemsize(dtype);
   const Ref<FencedMemory> memory = make_ref<FencedMemory>(bytes);
   std::memset(memory->fence() - bytes, 0xFF, bytes);
-  const Array array(Storage::borrow(memory->fence() - bytes, bytes, memory, true), dtype,
-                    source.shape(), {group, head, token, 1});
+  Array array(Storage::borrow(memory->fence() - bytes, bytes, memory, true), dtype, source.shape(),
+              {group, head, token, 1});
   cpu::copy(source, array);
   return array;
 }
@@ -106,7 +106,7 @@ inline AttentionResults filled_results(const AttentionProblem& problem, DType dt
 
 inline AttentionResults run_kernels(const AttentionProblem& problem) {
   const Array& query = problem.inputs.query;
-  const AttentionResults results = filled_results(problem, query.dtype(), NAN);
+  AttentionResults results = filled_results(problem, query.dtype(), NAN);
   const Array statistics =
       Array::empty({query.size(0), query.size(1), query.size(2), 2}, compute_dtype(query.dtype()));
   cpu::attention(problem.inputs, results[0], statistics);
@@ -121,7 +121,7 @@ inline AttentionResults run_plain_loop(const AttentionProblem& problem) {
   const auto wide = [](const Array& array) { return cpu::as_contiguous(array, DType::Float64); };
   const Array query = wide(in.query), key = wide(in.key), value = wide(in.value);
   const Array grad = wide(problem.grad), bias = wide(in.bias);
-  const AttentionResults results = filled_results(problem, DType::Float64, 0);
+  AttentionResults results = filled_results(problem, DType::Float64, 0);
   const int64_t width = query.size(3), value_width = value.size(3);
   const double scale = width == 0 ? 1 : in.scale;
   const auto add = [](double factor, const double* row, int64_t count, double* sum) {

@@ -42,7 +42,7 @@ Complex element(const Array& vector, int64_t i) {
 
 Array converted(const Array& source, DType dtype, int64_t step = 1) {
   const int64_t count = source.numel();
-  const Array out = Array::empty({1 + count * step}, dtype).slice(0, 1, count, step);
+  Array out = Array::empty({1 + count * step}, dtype).slice(0, 1, count, step);
   cpu::copy(source, out);
   return out;
 }
@@ -55,7 +55,7 @@ Complex kept(Complex x, DType dtype) {
 }
 
 Array numbered(const Shape& shape) {
-  const Array array = Array::empty(shape, DType::Float32);
+  Array array = Array::empty(shape, DType::Float32);
   std::iota(array.data<float>(), array.data<float>() + array.numel(), 0);
   return array;
 }

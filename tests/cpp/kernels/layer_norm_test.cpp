@@ -17,10 +17,10 @@ struct Results {
 Results<Array> by_kernels(const Array& input, const Array& weight, const Array& bias,
                           const Array& grad) {
   const DType dtype = input.dtype();
-  const Results<Array> r{unwritten(input.shape(), dtype),
-                         unwritten({input.size(0), 2}, compute_dtype(dtype)),
-                         unwritten(input.shape(), dtype), unwritten({input.size(1)}, dtype),
-                         unwritten({input.size(1)}, dtype)};
+  Results<Array> r{unwritten(input.shape(), dtype),
+                   unwritten({input.size(0), 2}, compute_dtype(dtype)),
+                   unwritten(input.shape(), dtype), unwritten({input.size(1)}, dtype),
+                   unwritten({input.size(1)}, dtype)};
   cpu::layer_norm(input, weight, bias, kEps, r.out, r.statistics);
   cpu::layer_norm_backward(grad, input, weight, r.statistics, r.grad_input, r.grad_weight,
                            r.grad_bias);

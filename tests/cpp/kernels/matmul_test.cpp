@@ -68,7 +68,7 @@ Array plain_product(const Array& a, const Array& b, const Epilogue& epilogue, DT
   const Array right = cpu::converted_copy(b.transpose(b.dim() - 2, b.dim() - 1), wide);
   const bool adds = epilogue.addend && !(epilogue.beta == 0);
   const Array addend = adds ? cpu::converted_copy(epilogue.addend.expand(shape), wide) : Array();
-  const Array result = Array::empty(shape, wide);
+  Array result = Array::empty(shape, wide);
   const auto [rows, columns, depth] = Sizes{a.size(-2), b.size(-1), a.size(-1)};
   for (int64_t i = 0, count = result.numel(); i < count; ++i) {
     const T* row = left.data<T>() + i / columns * depth;
@@ -82,7 +82,7 @@ Array plain_product(const Array& a, const Array& b, const Epilogue& epilogue, DT
 }
 
 Array product(const Array& a, const Array& b, const Epilogue& epilogue = {}) {
-  const Array out = fenced(with_size(a.shape(), a.dim() - 1, b.size(-1)), a.dtype());
+  Array out = fenced(with_size(a.shape(), a.dim() - 1, b.size(-1)), a.dtype());
   // Every bit set is a NaN, which shows an element that is read first or never written.
   std::memset(out.data(), 0xff, out.numel() * itemsize(out.dtype()));
   cpu::matmul(a, b, epilogue, out);

@@ -107,7 +107,7 @@ TEST(Pointwise, GivesTheSameBitsAtAnyThreadCount) {
   const Array x = random_array<float>({301, 203}, 1).slice(1, 1, 201);
   for (const Op op : {Op::gelu, Op::log, Op::sin}) {
     expect_same_bits_at_any_thread_count([&] {
-      const Array out = Array::empty(x.shape(), DType::Float32);
+      Array out = Array::empty(x.shape(), DType::Float32);
       run(op, DType::Float32, {x}, out);
       return out;
     });

@@ -40,13 +40,13 @@ Array strided_keys() {
 }
 
 Array draw(Distribution distribution, DType dtype, int64_t length) {
-  const Array out = Array::empty({3, length}, dtype);
+  Array out = Array::empty({3, length}, dtype);
   cpu::random(distribution, strided_keys(), out);
   return out;
 }
 
 Array drop(const Array& input, double probability) {
-  const Array out = Array::empty(input.shape(), input.dtype());
+  Array out = Array::empty(input.shape(), input.dtype());
   cpu::dropout(input, strided_keys(), probability, out);
   return out;
 }

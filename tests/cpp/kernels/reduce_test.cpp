@@ -6,7 +6,7 @@ namespace crenel::test {
 namespace {
 
 Array reduced(Reduce op, const Array& input, const Shape& shape, DType dtype) {
-  const Array out = unwritten(shape, dtype);
+  Array out = unwritten(shape, dtype);
   cpu::reduce(op, input, out);
   return out;
 }
@@ -125,8 +125,9 @@ TEST(Reduce, LongSumsOfFloatsStayAccurate) {
   on_every_instruction_set([&] {
     for (const int64_t width : {1, 2, 3, 200}) {
       const Array rows = *input.view({count / width, width});
-      expect_values(reduced(Reduce::sum, rows, {1, width}, DType::Float32),
-                    Values(width, double{0.1F} * static_cast<double>(count / width)));
+      expect_values(
+          reduced(Reduce::sum, rows, {1, width}, DType::Float32),
+          Values(width, double{0.1F} * static_cast<double>(count) / static_cast<double>(width)));
     }
   });
 }

@@ -59,19 +59,19 @@ Values add_by_loop(const Array& rows, const Array& ids, int64_t size) {
 }
 
 Array segment_sums(const Array& rows, const Integers& lengths) {
-  const Array out = unwritten({std::ssize(lengths), rows.size(1)}, rows.dtype());
+  Array out = unwritten({std::ssize(lengths), rows.size(1)}, rows.dtype());
   cpu::segment_sum(rows, offsets_of(lengths), out);
   return out;
 }
 
 Array added(const Array& rows, const Array& ids, int64_t size) {
-  const Array out = unwritten({rows.size(0), size, rows.size(2)}, rows.dtype());
+  Array out = unwritten({rows.size(0), size, rows.size(2)}, rows.dtype());
   cpu::add_rows(rows, ids, out);
   return out;
 }
 
 Array taken(const Array& table, const Array& ids) {
-  const Array out = unwritten(joined(ids.shape(), {table.size(2)}), table.dtype());
+  Array out = unwritten(joined(ids.shape(), {table.size(2)}), table.dtype());
   cpu::take_rows(table, ids, out);
   return out;
 }
@@ -116,8 +116,9 @@ TEST(SegmentSum, MatchesALoop) {
       const Values expected = add_by_loop(rows, ids, std::ssize(lengths));
       const double scale = 2 * std::sqrt(static_cast<double>(ids.size(1)));
       for (const Array& strided : in_every_layout(rows)) {
-        on_every_instruction_set(
-            [&] { expect_values(segment_sums(strided, lengths), expected, scale); });
+        on_every_instruction_set([&, &lengths = lengths] {
+          expect_values(segment_sums(strided, lengths), expected, scale);
+        });
       }
     }
   }

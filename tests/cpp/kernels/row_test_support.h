@@ -43,8 +43,8 @@ inline Array unwritten(const Shape& shape, DType dtype) {
 
 /// The same elements with junk between them along `dim`.
 inline Array with_gaps(const Array& array, int64_t dim) {
-  const Array spread = unwritten(with_size(array.shape(), dim, 2 * array.size(dim)), array.dtype())
-                           .slice(dim, 0, array.size(dim), 2);
+  Array spread = unwritten(with_size(array.shape(), dim, 2 * array.size(dim)), array.dtype())
+                     .slice(dim, 0, array.size(dim), 2);
   cpu::copy(array, spread);
   return spread;
 }
@@ -53,7 +53,7 @@ inline Array with_gaps(const Array& array, int64_t dim) {
 inline Array column_major(const Array& array) {
   Dims order = all_dims(array.dim());
   std::reverse(order.begin(), order.end());
-  const Array reordered = Array::empty(array.shape(), order, array.dtype(), Device::Cpu);
+  Array reordered = Array::empty(array.shape(), order, array.dtype(), Device::Cpu);
   cpu::copy(array, reordered);
   return reordered;
 }

@@ -19,7 +19,7 @@ Values log_softmax_by_loop(const Array& input) {
 }
 
 Array softmax_of(bool log, const Array& input) {
-  const Array out = unwritten(input.shape(), input.dtype());
+  Array out = unwritten(input.shape(), input.dtype());
   cpu::softmax(log, input, out);
   return out;
 }
@@ -37,8 +37,8 @@ struct Losses {
 };
 
 Losses cross_entropy_of(const Array& logits, const Array& targets, const Array& grad) {
-  const Losses result{unwritten(targets.shape(), logits.dtype()),
-                      unwritten(logits.shape(), logits.dtype())};
+  Losses result{unwritten(targets.shape(), logits.dtype()),
+                unwritten(logits.shape(), logits.dtype())};
   const Array statistics = unwritten({logits.size(0), 2}, compute_dtype(logits.dtype()));
   cpu::cross_entropy(logits, targets, kIgnore, result.loss, statistics);
   cpu::cross_entropy_backward(grad, logits, targets, kIgnore, with_gaps(statistics, 1),
