@@ -3,6 +3,7 @@
 import ast
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
 
 from nanobind.stubgen import StubGen
@@ -65,6 +66,11 @@ def main(extension: str, stub: str) -> None:
     loader = ExtensionFileLoader("crenel._C", extension)
     module = loader.create_module(ModuleSpec(loader.name, loader, origin=extension))
     loader.exec_module(module)
+    # stubgen looks up the modules that signatures name. Importing the real package for that would
+    # load the extension a second time.
+    package = module_from_spec(ModuleSpec("crenel", None, is_package=True))
+    package.__path__ = [str(Path(__file__).parents[1] / "crenel")]
+    sys.modules["crenel"] = package
     generator = StubGen(module, include_private=True)
     generator.put(module)
     body = ast.unparse(Repair().visit(ast.parse(generator.get())))
