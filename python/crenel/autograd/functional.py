@@ -208,6 +208,10 @@ def jacobian(
             return jacfwd(func, _like(inputs, range(len(tensors))))(*tensors)
 
     call = _Call(func, inputs, create_graph, strict)
+    if any(tensor.is_nested for tensor in (*call.inputs, *call.outputs)):
+        raise NotImplementedError(
+            "jacobian: the inputs and outputs must be dense. Use the values() of jagged ones."
+        )
     blocks = []
     for output in call.outputs:
         pairs = zip(_jacobian_rows(call, output, vectorize), call.inputs, strict=True)

@@ -10,9 +10,14 @@ from crenel import _C, Tensor, _tree
 from crenel.func._transforms import _Partial, _tensors, jvp, vjp, vmap
 
 
-def _check_real(caller: str, what: str, tensors: Sequence[Tensor]) -> None:
+def _check_real_and_dense(caller: str, what: str, tensors: Sequence[Tensor]) -> None:
     if any(tensor.is_complex() for tensor in tensors):
         raise RuntimeError(f"{caller}: {what} must be real. Use view_as_real() on complex ones.")
+    if any(tensor.is_nested for tensor in tensors):
+        raise NotImplementedError(
+            f"{caller}: {what} must be dense, as a Jacobian relates every pair of components. "
+            "Use the values() of jagged ones."
+        )
 
 
 def _over_basis(
@@ -62,7 +67,8 @@ def jacrev(
         call = _Partial("jacrev", func, argnums, args, kwargs)
         output, pullback, *aux = vjp(call, *call.chosen, has_aux=has_aux)
         outputs = _tree.leaves(output)
-        _check_real("jacrev", "the arguments and results", _tree.leaves(call.chosen) + outputs)
+        _check_real_and_dense("jacrev", "the arguments", _tree.leaves(call.chosen))
+        _check_real_and_dense("jacrev", "the results", outputs)
         blocks = _over_basis(
             lambda units: _tree.leaves(pullback(_tree.with_leaves(output, units))),
             outputs,
@@ -87,6 +93,7 @@ def jacfwd(
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         call = _Partial("jacfwd", func, argnums, args, kwargs)
         inputs = _tensors("jacfwd", "the differentiated arguments", _tree.leaves(call.chosen))
+        _check_real_and_dense("jacfwd", "the arguments", inputs)
         output: Any = None
         aux: list[Any] = []
 
@@ -94,10 +101,10 @@ def jacfwd(
             nonlocal output, aux
             tangents = _tree.with_leaves(call.chosen, units)
             output, pushed, *aux = jvp(call, call.chosen, tangents, has_aux=has_aux)
+            _check_real_and_dense("jacfwd", "the results", _tree.leaves(output))
             return _tree.leaves(pushed)
 
         blocks = _over_basis(push, inputs, randomness=randomness)
-        _check_real("jacfwd", "the arguments and results", inputs + _tree.leaves(output))
 
         def output_dims_first(i: int, j: int) -> Tensor:
             dims = range(blocks[i][j].dim())

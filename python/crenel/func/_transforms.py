@@ -9,6 +9,7 @@ from typing import Any
 
 from crenel import _C, Tensor, _tree
 from crenel._grad_mode import set_grad_enabled
+from crenel.func._packing import Packing, pack_batch, unpack_batch
 
 
 def _tensors(caller: str, what: str, leaves: list[Any]) -> list[Tensor]:
@@ -161,17 +162,22 @@ def _dims_for(name: str, tree: Any, dims: Any) -> list[int | None]:
     return flat
 
 
-def _batch_first(leaf: Any, dim: int) -> Tensor:
+def _batch_first(leaf: Any, dim: int) -> tuple[Tensor, Packing | None]:
     if not isinstance(leaf, Tensor) or not -leaf.dim() <= dim < leaf.dim():
         found = f"shape {tuple(leaf.shape)}" if isinstance(leaf, Tensor) else type(leaf).__name__
         raise ValueError(
             f"vmap: cannot map over dim {dim} of an argument of {found}. "
             "Give it None in in_dims to share it between the samples."
         )
-    return leaf if dim == 0 else leaf.movedim(dim, 0)
+    if leaf.is_nested:
+        return unpack_batch(leaf, dim)
+    return leaf if dim == 0 else leaf.movedim(dim, 0), None
 
 
-def _placed(batch: Tensor, dim: int) -> Tensor:
+def _placed(batch: Tensor, result: Tensor, dim: int) -> Tensor:
+    if result.is_nested:
+        return pack_batch(batch, Packing.of(result), dim)
+
     return batch if dim == 0 else batch.movedim(0, dim)
 
 
@@ -210,7 +216,8 @@ def vmap(
     `in_dims` gives each argument's batch dim, or None if the samples share it, as they share
     keyword arguments. `out_dims` says where the batch dim goes in each result. `randomness` makes
     random ops raise ("error"), draw once ("same") or draw for each sample ("different").
-    `chunk_size` bounds the memory, by mapping that many samples at a time.
+    `chunk_size` bounds the memory, by mapping that many samples at a time. A jagged tensor keeps
+    its own batch dim first, so its entry in `in_dims` or `out_dims` may not be 0.
     """
     if chunk_size is not None and chunk_size <= 0:
         raise ValueError(f"vmap: chunk_size must be positive or None, not {chunk_size}.")
@@ -226,7 +233,10 @@ def vmap(
 
         def of_samples(samples: list[Tensor]) -> list[Tensor]:
             nonlocal output, results
-            remaining = iter(samples)
+            remaining = (
+                sample if packing is None else packing.around(sample)
+                for sample, (_, packing) in zip(samples, batches, strict=True)
+            )
             leaves = (leaf if dim is None else next(remaining) for leaf, dim in arguments)
             output = func(*_tree.with_leaves(args, leaves), **kwargs)
             dims = _dims_for("out_dims", output, out_dims)
@@ -236,10 +246,12 @@ def vmap(
                     "vmap: out_dims is None for a result that differs between samples."
                 )
             stacked = [leaf for leaf, dim in results if dim is not None]
-            return _tensors("vmap", "the function's results", stacked)
+            stacked = _tensors("vmap", "the function's results", stacked)
+            return [leaf.values() if leaf.is_nested else leaf for leaf in stacked]
 
-        stacks = iter(_map_in_chunks(of_samples, batches, randomness, chunk_size))
-        leaves = (x if d is None else _placed(next(stacks), d) for x, d in results)
+        dense = [batch for batch, _ in batches]
+        stacks = iter(_map_in_chunks(of_samples, dense, randomness, chunk_size))
+        leaves = (x if d is None else _placed(next(stacks), x, d) for x, d in results)
         return _tree.with_leaves(output, leaves)
 
     return mapped
