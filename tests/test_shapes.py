@@ -64,11 +64,22 @@ def test_a_jagged_tensor_matches_its_components(op):
     assert_close(op(crenel.nested.nested_tensor(parts), 2).unbind(), [op(x, 1) for x in parts])
 
 
-def test_the_ragged_dim_cannot_be_repeated():
-    jagged = crenel.nested.nested_tensor([make(1), make(2)])
-    for op in (lambda x: x.repeat_interleave(2, 1), lambda x: x.repeat(1, 2)):
-        with pytest.raises(NotImplementedError, match="jagged"):
-            op(jagged)
+def test_the_ragged_dim_is_repeated_within_each_component():
+    parts = [make(1), make(2)]
+    jagged = crenel.nested.nested_tensor(parts)
+    assert_close(jagged.repeat_interleave(2, 1).unbind(), [x.repeat_interleave(2) for x in parts])
+    assert_close(jagged.repeat(1, 2).unbind(), [x.repeat(2) for x in parts])
+
+
+def test_a_dense_tensor_expands_to_a_jagged_one():
+    jagged = crenel.nested.nested_tensor([make(n, 2) for n in (3, 0, 1)])
+    rows = make(3, 1, 2).requires_grad_()
+    expanded = rows.expand_as(jagged)
+    assert_close(expanded.unbind(), [rows[i].expand(n, 2) for i, n in enumerate((3, 0, 1))])
+    expanded.sum().backward()
+    assert rows.grad.tolist() == [[[3, 3]], [[0, 0]], [[1, 1]]]
+    with pytest.raises(RuntimeError, match="cannot expand"):
+        make(3, 1, 2).expand_as(jagged[..., :1])
 
 
 def test_no_memory_format_means_the_default():

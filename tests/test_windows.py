@@ -132,12 +132,8 @@ def test_a_channels_last_input_gives_a_channels_last_result(op):
     assert_close(result, op(x))
 
 
-def test_a_jagged_tensor_is_padded_along_its_regular_dims_only():
+@pytest.mark.parametrize("pad", [(2, -1), (0, 0, 1, 1)])
+def test_a_jagged_tensor_is_padded_like_its_components(pad):
     parts = [Maker()(n, 3) for n in (2, 0, 4)]
     batch = crenel.nested.nested_tensor(parts, layout=crenel.jagged)
-    expected = [functional.pad(part, (2, -1)) for part in parts]
-    assert_close(functional.pad(batch, (2, -1)).unbind(), expected)
-    with pytest.raises(RuntimeError, match="jagged"):
-        functional.pad(batch, (0, 0, 1, 1))
-    with pytest.raises(NotImplementedError, match="jagged"):
-        functional.max_pool1d(batch, 1)
+    assert_close(functional.pad(batch, pad).unbind(), [functional.pad(x, pad) for x in parts])

@@ -1,5 +1,6 @@
 #include "crenel/ops/views.h"
 
+#include "crenel/ops/axes.h"
 #include "crenel/ops/join.h"
 #include "crenel/ops/repeat.h"
 #include "crenel/ops/slicing.h"
@@ -37,6 +38,15 @@ void def_reshape_as(nb::module_& module, const Op& op, Reshape function) {
       "other"_a);
 }
 
+/// No strides repeat a dense tensor along a ragged dim, so that one case is a copy.
+Tensor expand_as(const Tensor& input, const Tensor& other) {
+  if (input.is_jagged() || !other.is_jagged()) return expand(input, sizes_of(other).like(input));
+  const OpScope op("expand_as");
+  CRENEL_CHECK(broadcasts_to(input.shape(), other.shape()), RuntimeError, "a tensor of shape ",
+               input.shape(), " cannot expand to ", other.shape(), ": only sizes of 1 can grow.");
+  return broadcast_tensors({input, other})[0];
+}
+
 void bind_reshaping(nb::module_& module) {
   def_reshape<kMethod>(module, {"view", "A view with another shape."}, "size", view);
   def_reshape<kMethod>(module, {"expand", "A view that repeats dims of size 1."}, "size", expand);
@@ -47,7 +57,7 @@ void bind_reshaping(nb::module_& module) {
                        repeat);
   def_reshape<kBoth>(module, {"tile", "Copies side by side along the last dims."}, "dims", tile);
   def_reshape_as(module, {"view_as", "`view` to the shape of `other`."}, view);
-  def_reshape_as(module, {"expand_as", "`expand` to the shape of `other`."}, expand);
+  def_op<kMethod>(module, {"expand_as", "`expand` to the shape of `other`."}, expand_as, "other"_a);
   def_reshape_as(module, {"reshape_as", "`reshape` to the shape of `other`."}, reshape);
 
   def_op<kBoth>(module, {"flatten", "Merge a range of dims into one."}, flatten, "start_dim"_a = 0,
