@@ -123,7 +123,7 @@ def test_the_ragged_size_stands_for_the_lengths():
     with pytest.raises(RuntimeError, match=r"\[2, 3\].*\[3, 2\]"):
         jagged(3, 2).reshape(x.shape)
     with pytest.raises(RuntimeError, match="not jagged"):
-        crenel.ones(2, 1, 4).expand_as(x)
+        crenel.ones(2, 1, 4).expand(x.shape)
     for needs_integer in (int, range):
         with pytest.raises(TypeError, match="ragged"):
             needs_integer(size)
